@@ -1,0 +1,1 @@
+"""The codemod behind `tfnpu-migrate`. docs/migrate.md maps its modules."""

@@ -1,0 +1,36 @@
+"""What rules produce: findings, and the text edits that fix them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, order=True)
+class Edit:
+    """Puts `text` in place of the characters from `start` up to `end` of the original."""
+
+    start: int
+    end: int
+    text: str = ""
+
+
+@dataclass(frozen=True, order=True)
+class Finding:
+    """A place that needs migrating. Without a `fix`, the message says why it stays."""
+
+    line: int
+    column: int
+    code: str
+    message: str
+    fix: tuple[Edit, ...] = ()
+
+
+def apply_edits(text: str, edits: Iterable[Edit]) -> str:
+    """Splices the edits into `text`, so that all they do not cover survives exactly."""
+    pieces = []
+    copied = 0
+    for edit in sorted(edits):
+        if edit.start < copied:
+            raise ValueError(f"edits overlap at offset {edit.start}")
+        pieces += [text[copied : edit.start], edit.text]
+        copied = edit.end
+    return "".join(pieces) + text[copied:]

@@ -1,0 +1,177 @@
+"""Which reads of a variable see which assignment. When in doubt, every answer is "unknown"."""
+
+import bisect
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+import libcst as cst
+from libcst import metadata
+
+from .names import Names
+from .syntax import Tree
+
+_LOOPS = (cst.For, cst.While)
+_BINDERS = (cst.ImportAlias, cst.AsName, cst.MatchAs, cst.MatchStar, cst.MatchMapping)
+_REFLECTION = frozenset({"eval", "exec", "globals", "locals", "vars"})
+
+
+@dataclass
+class _Variable:
+    reads: list[cst.Name] = field(default_factory=list)
+    writes: list[cst.Name] = field(default_factory=list)
+    """In the order in which they take effect."""
+    read_elsewhere: bool = False
+    written_elsewhere: bool = False
+    """Elsewhere is another scope, whose code may run at any time."""
+
+
+class Flow:
+    def __init__(self, tree: Tree, names: Names) -> None:
+        self._tree = tree
+        self._names = names
+        self._variables: dict[tuple[metadata.Scope | None, str], _Variable] = defaultdict(_Variable)
+        self._occurrences: dict[str, list[cst.Name]] = defaultdict(list)
+        self._reflective_scopes = {
+            names.scope(call) for call in tree.all(cst.Call) if _reads_variables_by_name(call)
+        }
+        contexts = tree.wrapper.resolve(metadata.ExpressionContextProvider)
+        for name in tree.all(cst.Name):
+            self._record(name, contexts.get(name))
+        for variable in self._variables.values():
+            variable.writes.sort(key=self._takes_effect)
+
+    def occurrences(self, spelling: str) -> list[cst.Name]:
+        """Every read and write of a variable with that name, in any scope."""
+        return self._occurrences[spelling]
+
+    def assignment(self, target: cst.Name) -> cst.Assign | None:
+        """The statement `target = ...` or `a, target = ...`, if it has a line to itself."""
+        node = self._tree.parent(target)
+        if isinstance(node, cst.Element):
+            node = self._tree.parent(self._tree.parent(node))
+        if isinstance(node, cst.AssignTarget):
+            match self._tree.statement(node):
+                case cst.SimpleStatementLine(body=[cst.Assign(targets=[_]) as assignment]):
+                    return assignment
+        return None
+
+    def origin(self, read: cst.Name) -> cst.Name | None:
+        """The target of the one assignment whose value `read` is sure to see."""
+        variable = self._variable(read)
+        if variable.written_elsewhere or self._owner(read) is not self._names.scope(read):
+            return None
+        earlier = self._writes_until(variable, self._tree.span(read).start)
+        if not earlier:
+            return None
+        write = variable.writes[earlier - 1]
+        if self.assignment(write) and self._tree.contains(self._block(write), read):
+            return None if self._is_written_between(variable, write, read) else write
+        return None
+
+    def value(self, node: cst.BaseExpression) -> cst.BaseExpression:
+        """The expression that was assigned to `node`, if that is known; else `node` itself."""
+        target = self.origin(node) if isinstance(node, cst.Name) else None
+        assignment = self.assignment(target) if target else None
+        return assignment.value if assignment and assignment.targets[0].target is target else node
+
+    def readers(self, target: cst.Name) -> list[cst.Name] | None:
+        """All reads of the value assigned to `target`, provided that they see no other."""
+        variable = self._variable(target)
+        scope = self._names.scope(target)
+        if (
+            variable.read_elsewhere
+            or variable.written_elsewhere
+            or isinstance(scope, metadata.ClassScope)
+            or scope in self._reflective_scopes
+        ):
+            return None
+
+        overwritten = self._is_always_overwritten(variable, target)
+        repeats = any(isinstance(node, _LOOPS) for node in self._tree.ancestors(target))
+        assigned = self._takes_effect(target)
+        readers = []
+        for read in variable.reads:
+            origin = self.origin(read)
+            comes_later = repeats or self._tree.span(read).start > assigned
+            if origin is target:
+                readers.append(read)
+            elif origin is None and comes_later and not overwritten:
+                return None
+        return readers
+
+    def keeps_its_value(self, name: cst.Name, until: cst.CSTNode) -> bool:
+        """Whether nothing rebinds `name` after its own statement and before `until`."""
+        variable = self._variable(name)
+        return not (variable.written_elsewhere or self._is_written_between(variable, name, until))
+
+    def _record(self, name: cst.Name, context: metadata.ExpressionContext | None) -> None:
+        parent = self._tree.parent(name)
+        match parent:
+            case cst.Attribute(attr=label) | cst.Arg(keyword=label) if label is name:
+                return
+        self._occurrences[name.value].append(name)
+        stores = context is metadata.ExpressionContext.STORE
+        writes = stores or context is metadata.ExpressionContext.DEL or isinstance(parent, _BINDERS)
+        variable = self._variable(name)
+        elsewhere = self._owner(name) is not self._names.scope(name)
+        if writes:
+            variable.writes.append(name)
+            variable.written_elsewhere |= elsewhere
+        if not stores or isinstance(parent, cst.AugAssign):
+            variable.reads.append(name)
+            variable.read_elsewhere |= elsewhere
+
+    def _owner(self, name: cst.Name) -> metadata.Scope | None:
+        bindings = self._names.bindings(name)
+        return bindings[0].scope if bindings else None
+
+    def _variable(self, name: cst.Name) -> _Variable:
+        return self._variables[self._owner(name), name.value]
+
+    def _takes_effect(self, write: cst.Name) -> int:
+        # In `x = f(x)` the target comes first in the text and last in time.
+        return self._tree.span(self.assignment(write) or write).end
+
+    def _writes_until(self, variable: _Variable, offset: int) -> int:
+        return bisect.bisect_right(variable.writes, offset, key=self._takes_effect)
+
+    def _block(self, node: cst.CSTNode) -> cst.CSTNode:
+        """The widest block whose later statements run only after the node's statement has."""
+        block = self._tree.parent(self._tree.statement(node))
+        while block is not self._tree.root and isinstance(self._tree.parent(block), cst.With):
+            block = self._tree.parent(self._tree.parent(block))
+        return block
+
+    def _is_written_between(
+        self, variable: _Variable, first: cst.CSTNode, second: cst.CSTNode
+    ) -> bool:
+        start = self._tree.span(self._tree.statement(first)).end
+        end = self._tree.span(second).start
+        for node in self._tree.ancestors(second):
+            # All of a loop's body comes before its next turn.
+            if isinstance(node, _LOOPS) and not self._tree.contains(node, first):
+                end = self._tree.span(node).end
+        return self._writes_until(variable, end) > self._writes_until(variable, start)
+
+    def _is_always_overwritten(self, variable: _Variable, target: cst.Name) -> bool:
+        """Whether every way out of the target's block passes the variable's next assignment."""
+        assigned = self._takes_effect(target)
+        following = variable.writes[self._writes_until(variable, assigned) :]
+        if not following or not self.assignment(following[0]):
+            return False
+        replaced = self._takes_effect(following[0])
+        jumps = [*self._tree.all(cst.Break), *self._tree.all(cst.Continue)]
+        return (
+            self._block(following[0]) is self._block(target)
+            and not any(assigned < self._tree.span(jump).start < replaced for jump in jumps)
+            and not any(isinstance(n, cst.Try | cst.TryStar) for n in self._tree.ancestors(target))
+        )
+
+
+def _reads_variables_by_name(call: cst.Call) -> bool:
+    match call:
+        case cst.Call(func=cst.Name("vars"), args=[_]):
+            return False
+        case cst.Call(func=cst.Name(name)):
+            return name in _REFLECTION
+    return False

@@ -1,0 +1,148 @@
+"""A parsed file, whose nodes know their parents and their places in the original text."""
+
+import ast
+import bisect
+import re
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, TypeVar, cast
+
+import libcst as cst
+from libcst import metadata
+
+from .errors import Declined, FileError
+
+Node = TypeVar("Node", bound=cst.CSTNode)
+
+_NEWLINE = re.compile(r"\r\n?|\n")
+_NOT_LAYOUT = re.compile(r"[^\s\\]")
+
+
+class Span(NamedTuple):
+    start: int
+    end: int
+
+
+class Tree:
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.wrapper = metadata.MetadataWrapper(_parse(text), unsafe_skip_copy=True)
+        self.root = self.wrapper.module
+        self._parents = self.wrapper.resolve(metadata.ParentNodeProvider)
+        self._ranges = self.wrapper.resolve(metadata.PositionProvider)
+        self._line_starts = _line_starts(text)
+
+        # libcst's positions are in the text it would print, which can differ from the text it
+        # read: it drops the space in `except A :`. Only layout differs, so the n-th character
+        # that is not layout is the same one in both.
+        printed = self.root.code
+        self._printed_line_starts = _line_starts(printed)
+        self._original_offsets = None if printed == text else _align(printed, text)
+
+        self._by_type: dict[type, list[cst.CSTNode]] = defaultdict(list)
+        for node in self._parents:
+            self._by_type[type(node)].append(node)
+
+    def all(self, kind: type[Node]) -> Sequence[Node]:
+        return cast(Sequence[Node], self._by_type[kind])
+
+    def parent(self, node: cst.CSTNode) -> cst.CSTNode:
+        return self._parents[node]
+
+    def ancestors(self, node: cst.CSTNode) -> Iterator[cst.CSTNode]:
+        """Yields the nodes around `node`, innermost first."""
+        while node is not self.root:
+            node = self.parent(node)
+            yield node
+
+    def contains(self, outer: cst.CSTNode, node: cst.CSTNode) -> bool:
+        return outer in self.ancestors(node)
+
+    def statement(self, node: cst.CSTNode) -> cst.BaseStatement:
+        """The innermost line or compound statement that holds `node`."""
+        return next(n for n in self.ancestors(node) if isinstance(n, cst.BaseStatement))
+
+    def span(self, node: cst.CSTNode) -> Span:
+        """Where the node is in the original text, without any parentheses around it."""
+        place = self._ranges[node]
+        start = self._printed_line_starts[place.start.line - 1] + place.start.column
+        end = self._printed_line_starts[place.end.line - 1] + place.end.column
+        if self._original_offsets is None:
+            return Span(start, end)
+        printed, original = self._original_offsets
+        first, last = bisect.bisect_left(printed, start), bisect.bisect_left(printed, end) - 1
+        return Span(original[first], original[last] + 1)
+
+    def code(self, node: cst.CSTNode) -> str:
+        return self.text[slice(*self.span(node))]
+
+    def lines(self, node: cst.CSTNode) -> Span:
+        """The whole lines that the node is on, with the last one's line end."""
+        start, end = self.span(node)
+        line_end = _NEWLINE.search(self.text, end)
+        return Span(
+            self._line_starts[self._line_at(start) - 1],
+            line_end.end() if line_end else len(self.text),
+        )
+
+    def line(self, node: cst.CSTNode) -> int:
+        return self._line_at(self.span(node).start)
+
+    def column(self, node: cst.CSTNode) -> int:
+        """Counted from 1, as editors do."""
+        return self.span(node).start - self.lines(node).start + 1
+
+    def newline(self, node: cst.CSTNode) -> str:
+        """The line end in use at the node; a file may mix them."""
+        line_end = _NEWLINE.search(self.text, self.span(node).end)
+        return line_end.group() if line_end else self.root.default_newline
+
+    def _line_at(self, offset: int) -> int:
+        return bisect.bisect_right(self._line_starts, offset)
+
+
+def bind_arguments(call: cst.Call, parameters: Sequence[str]) -> dict[str, cst.Arg]:
+    """Matches a call's arguments to the parameters, as Python would."""
+    bound = {}
+    for position, argument in enumerate(call.args):
+        if argument.star:
+            raise Declined(f"`{argument.star}` hides which arguments are passed")
+        if argument.keyword:
+            name = argument.keyword.value
+        else:
+            name = parameters[position] if position < len(parameters) else ""
+        if name not in parameters or name in bound:
+            raise Declined(f"the arguments do not fit ({', '.join(parameters)})")
+        bound[name] = argument
+    return bound
+
+
+def _parse(text: str) -> cst.Module:
+    try:
+        # Python goes first: its messages are the familiar ones, and it bounds the nesting.
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            ast.parse(text)
+        return cst.parse_module(text)
+    except SyntaxError as error:
+        place = f" line {error.lineno}" if error.lineno else ""
+        raise FileError(f"cannot parse{place}: {error.msg}") from error
+    except cst.ParserSyntaxError as error:
+        raise FileError(f"cannot parse line {error.raw_line}: {error.message}") from error
+    except ValueError as error:
+        raise FileError(f"cannot parse: {error}") from error
+
+
+def _line_starts(text: str) -> list[int]:
+    return [0, *(line_end.end() for line_end in _NEWLINE.finditer(text))]
+
+
+def _align(printed: str, original: str) -> tuple[list[int], list[int]]:
+    """The offsets, in each text, of the characters that are not layout."""
+    if _NOT_LAYOUT.findall(printed) != _NOT_LAYOUT.findall(original):
+        raise FileError("cannot parse: libcst loses part of this file")
+    return (
+        [match.start() for match in _NOT_LAYOUT.finditer(printed)],
+        [match.start() for match in _NOT_LAYOUT.finditer(original)],
+    )
