@@ -37,15 +37,17 @@ def _migrate(text: str) -> Migration:
     if not fixable:
         return Migration(text, findings, findings)
 
-    edits = [edit for finding in fixable for edit in finding.fix]
-    result = apply_edits(text, edits + runtime_import.add(module, first_use=fixable[0].line))
+    edits = runtime_import.add(module, first_use=fixable[0].line)
+    edits += [edit for finding in fixable for edit in finding.fix]
+    result = apply_edits(text, edits)
     if not text.endswith(("\n", "\r")):  # Removing the last line would expose a line end.
         result = result.removesuffix("\n").removesuffix("\r")
     return Migration(result, findings, _second_pass(result))
 
 
 def _find(module: Module) -> list[Finding]:
-    return sorted(finding for rule in RULES for finding in rule.check(module))
+    findings = [finding for rule in RULES for finding in rule.check(module)]
+    return sorted(findings, key=lambda finding: (finding.line, finding.column))
 
 
 def _second_pass(result: str) -> list[Finding]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 
-@dataclass(frozen=True, order=True)
+@dataclass(frozen=True)
 class Edit:
     """Puts `text` in place of the characters from `start` up to `end` of the original."""
 
@@ -13,7 +13,7 @@ class Edit:
     text: str = ""
 
 
-@dataclass(frozen=True, order=True)
+@dataclass(frozen=True)
 class Finding:
     """A place that needs migrating. Without a `fix`, the message says why it stays."""
 
@@ -25,10 +25,13 @@ class Finding:
 
 
 def apply_edits(text: str, edits: Iterable[Edit]) -> str:
-    """Splices the edits into `text`, so that all they do not cover survives exactly."""
+    """Splices the edits into `text`, so that all they do not cover survives exactly.
+
+    Insertions at one place keep the order in which they are given.
+    """
     pieces = []
     copied = 0
-    for edit in sorted(edits):
+    for edit in sorted(edits, key=lambda edit: (edit.start, edit.end)):
         if edit.start < copied:
             raise ValueError(f"edits overlap at offset {edit.start}")
         pieces += [text[copied : edit.start], edit.text]

@@ -39,10 +39,10 @@ def find_hazard(tree: Tree, names: Names, flow: Flow) -> str | None:
 
 def _own_cells(tree: Tree, names: Names) -> _Hazards:
     for definition in tree.all(cst.ClassDef):
-        body = names.scope(definition.body)
+        body = names.scope(definition.body.body[0])
         if (
             any(_names_a_cell(names, base.value) for base in definition.bases)
-            or (body is not None and any(member in body.assignments for member in _CELL_MEMBERS))
+            or any(member in body.assignments for member in _CELL_MEMBERS)
             or any(_is_step_method(statement) for statement in definition.body.body)
         ):
             yield definition, "defines a cell, whose Python a loop runs once and not at every step"

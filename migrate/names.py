@@ -24,13 +24,15 @@ class Names:
             node for node in self.star_imports if _module_of(node) != api.ASCEND_STAR_IMPORT
         ]
 
-    def scope(self, node: cst.CSTNode) -> metadata.Scope | None:
-        return self._scopes.get(node)
+    def scope(self, node: cst.CSTNode) -> metadata.Scope:
+        # libcst gives some nodes no scope, such as the names in an import.
+        while (scope := self._scopes.get(node)) is None:
+            node = self._tree.parent(node)
+        return scope
 
     def bindings(self, name: cst.Name) -> list[metadata.Assignment]:
         """Every place in the file that binds the variable, whether before or after `name`."""
-        scope = self.scope(name)
-        found = scope[name.value] if scope is not None else ()
+        found = self.scope(name)[name.value]
         return [binding for binding in found if isinstance(binding, metadata.Assignment)]
 
     def paths(self, node: cst.BaseExpression) -> frozenset[str | None]:

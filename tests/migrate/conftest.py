@@ -1,0 +1,13 @@
+import sys
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("tests.migrate.checks")
+
+# The codemod needs Python 3.10. These files do not import it, and belong on the old stacks too.
+_FOR_EVERY_PYTHON = {"test_main.py", "test_programs.py"}
+
+if sys.version_info < (3, 10):
+    _tests = Path(__file__).parent.rglob("test_*.py")
+    collect_ignore = [str(path) for path in _tests if path.name not in _FOR_EVERY_PYTHON]

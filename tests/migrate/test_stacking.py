@@ -1,0 +1,60 @@
+import pytest
+
+from tests.migrate.checks import LOOP, UNROLLED, assert_declines, assert_rewrites
+
+
+def with_unstack(call):
+    return UNROLLED.replace("tf.unstack(x)", call)
+
+
+@pytest.mark.parametrize(
+    "call", ["tf.unstack(x, axis=0)", "tf.unstack(x, None, 0)", "tf.unstack(axis=0, value=x)"]
+)
+def test_axis_zero(call):
+    assert_rewrites(with_unstack(call), LOOP)
+
+
+@pytest.mark.parametrize(
+    ("code", "reason"),
+    [
+        (with_unstack("tf.unstack(x, axis=1)"), "unstack on line 2 is not plainly on axis 0"),
+        (with_unstack("tf.unstack(x, axis=axis)"), "axis 0"),
+        (with_unstack("tf.unstack(x, 7)"), "`num`"),
+        (UNROLLED.replace("stack(out)", "stack(out, 1)"), "the stack on line 4"),
+        (UNROLLED.replace("stack(out)", "stack(out, name='memory')"), "`name`"),
+    ],
+)
+def test_calls_that_do_more(code, reason):
+    assert_declines(code, reason)
+
+
+@pytest.mark.parametrize(
+    ("helper", "call"),
+    [
+        ("def cut(v): return tf.unstack(v)\n", "cut(x)"),
+        ("def cut(v, axis=0):\n  'Doc.'\n  return tf.unstack(v, axis=axis)\n", "cut(x)"),
+        ("def cut(axis, v):\n  return tf.unstack(v, axis=axis)\n", "cut(0, x)"),
+        ("def cut(v, *, axis=1):\n  return tf.unstack(v, axis=axis)\n", "cut(x, axis=0)"),
+    ],
+)
+def test_plain_wrappers(helper, call):
+    assert_rewrites(helper + with_unstack(call), helper + LOOP)
+
+
+@pytest.mark.parametrize(
+    ("helper", "call"),
+    [
+        ("def cut(v): return tf.unstack(v)[:32]\n", "cut(x)"),
+        ("def cut(v): return tf.unstack(v[:32])\n", "cut(x)"),
+        ("def cut(v): return tf.unstack(x)\n", "cut(y)"),
+        ("def cut(v=x): return tf.unstack(v)\n", "cut()"),
+        ("def cut(v, axis=1): return tf.unstack(v, axis=axis)\n", "cut(x)"),
+        ("def cut(v, axis=0): return tf.unstack(v, axis=1)\n", "cut(x, axis=0)"),
+        ("def cut(v, unused): return tf.unstack(v)\n", "cut(x, effect())"),
+        ("def cut(v):\n  v = v[:32]\n  return tf.unstack(v)\n", "cut(x)"),
+        ("@logged\ndef cut(v): return tf.unstack(v)\n", "cut(x)"),
+        ("def cut(v): return tf.unstack(v)\ncut = other\n", "cut(x)"),
+    ],
+)
+def test_helpers_that_only_look_plain(helper, call):
+    assert_declines(helper + with_unstack(call), "left alone")
