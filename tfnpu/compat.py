@@ -1,0 +1,147 @@
+"""Every difference between the four supported stacks. No other module tests a version."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any, Callable, TypeVar
+
+import tensorflow as tf
+
+_Class = TypeVar("_Class", bound=type)
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+keras = tf.keras
+
+TENSORFLOW_1 = tf.__version__.startswith("1.")
+KERAS_3 = hasattr(keras, "ops")
+
+NPU_ADAPTER = "npu_bridge" if TENSORFLOW_1 else "npu_device"
+NPU_ADAPTER_NEEDS = "TensorFlow 1.15" if TENSORFLOW_1 else "TensorFlow 2.6.5"
+
+# TensorFlow 1's static_rnn returns a Keras cell's only state bare, even if it was given a list.
+ALWAYS_UNWRAPS_KERAS_STATE = TENSORFLOW_1
+
+HAS_XLA = not TENSORFLOW_1
+
+
+class _Keras3Cell(keras.layers.Layer):
+    """A cell base class for Keras 3, which has no variable scopes."""
+
+    def __init__(self, reuse: Any, **layer_kwargs: Any) -> None:
+        if reuse:
+            raise ValueError(
+                f"reuse={reuse!r} needs variable scopes, which Keras 3 does not have. To share "
+                "weights, make the cell once and pass the same cell object to every call."
+            )
+        super().__init__(**layer_kwargs)
+
+    def _add_scoped_weight(self, name: str, shape: list[int], initializer: Any) -> Any:
+        return self.add_weight(
+            name=name.replace("/", "_"), shape=shape, initializer=initializer or "glorot_uniform"
+        )
+
+    def _step_dtype(self, input_dtype: tf.DType | None) -> tf.DType:
+        """The dtype that the step computes in when it is given inputs of `input_dtype`."""
+        keeps_input_dtype = input_dtype is not None and not self.autocast
+        return tf.as_dtype(input_dtype if keeps_input_dtype else self.compute_dtype)
+
+
+if KERAS_3:
+    CellBase: Any = _Keras3Cell
+else:
+    _RNNCell = tf.compat.v1.nn.rnn_cell.RNNCell
+
+    class _Keras2Cell(_RNNCell):  # type: ignore[misc, valid-type]
+        """A cell base class that obeys variable scopes, `reuse` and the TF1 wrappers."""
+
+        def __init__(self, reuse: Any, **layer_kwargs: Any) -> None:
+            # RNNCell takes its dtype from its first input, whatever the policy. That is right
+            # but for mixed precision, where the weights have to stay float32.
+            if not TENSORFLOW_1:
+                policy = layer_kwargs.get("dtype") or keras.mixed_precision.global_policy()
+                if "mixed" in str(getattr(policy, "name", policy)):
+                    layer_kwargs = {"autocast": True, **layer_kwargs, "dtype": policy}
+            super().__init__(_reuse=reuse, **layer_kwargs)
+
+        def __call__(self, inputs: Any, state: Any, scope: Any = None, **kwargs: Any) -> Any:
+            # Skip RNNCell.__call__, as TensorFlow's own cells do. It pins the first variable
+            # scope that it sees and refuses Keras's keyword arguments.
+            return super(_RNNCell, self).__call__(inputs, state, scope=scope, **kwargs)
+
+        def _add_scoped_weight(self, name: str, shape: list[int], initializer: Any) -> Any:
+            return self.add_weight(name, shape=shape, initializer=initializer)
+
+        def _step_dtype(self, input_dtype: tf.DType | None) -> tf.DType:
+            """The dtype that the step computes in when it is given inputs of `input_dtype`."""
+            if input_dtype is not None and not self._autocast:
+                return input_dtype
+            return tf.as_dtype(self._compute_dtype or keras.backend.floatx())
+
+    CellBase = _Keras2Cell
+
+
+def register_with_keras(cls: _Class) -> _Class:
+    """Let Keras load saved models that hold `cls` without being given `custom_objects`."""
+    # TensorFlow 1.15 and old .h5 files know a class by its bare name.
+    keras.utils.get_custom_objects()[cls.__name__] = cls
+    if not TENSORFLOW_1:
+        keras.utils.register_keras_serializable("tfnpu")(cls)
+    return cls
+
+
+def skip_autograph(function: _Function) -> _Function:
+    """Keep AutoGraph out of `function`, as it keeps out of TensorFlow's own `static_rnn`.
+
+    Converting our code would take longer than tracing it. `do_not_convert` would also switch
+    AutoGraph off for the user's cell, which may need it, so this sets only its marker.
+    """
+    if TENSORFLOW_1:
+        return tf.autograph.experimental.do_not_convert()(function)
+    function.autograph_info__ = None  # type: ignore[attr-defined]
+    return function
+
+
+def inner_layers(layer: Any) -> list[Any]:
+    """The layers that a Keras layer holds directly, such as the cells in a stack or wrapper."""
+    if not TENSORFLOW_1:
+        return list(layer._flatten_layers(recursive=False, include_self=False))
+    return [
+        inner for inner in tf.nest.flatten(layer._layers) if isinstance(inner, keras.layers.Layer)
+    ]
+
+
+def building_session_graph() -> bool:
+    """Whether ops are going straight into a `tf.Session`'s graph, outside all control flow."""
+    if tf.executing_eagerly():
+        return False
+    graph = tf.compat.v1.get_default_graph()
+    return not graph.building_function and graph._get_control_flow_context() is None
+
+
+def control_flow_v2() -> bool:
+    """Whether `tf.while_loop` would make one `While` op here, not Switch and Merge."""
+    return (
+        tf.executing_eagerly()
+        or tf.compat.v1.control_flow_v2_enabled()
+        or tf.compat.v1.get_default_graph().building_function
+    )
+
+
+def runs_in_sessions() -> bool:
+    """Whether this program runs its graphs with `tf.Session`."""
+    with tf.init_scope():
+        return not tf.executing_eagerly()
+
+
+def load_npu_session_adapter() -> None:
+    """Register Huawei's graph optimizer, which `tf.Session` configs then name."""
+    adapter = importlib.import_module(NPU_ADAPTER)
+    if TENSORFLOW_1:
+        return
+    importlib.import_module("npu_device.compat.v1.npu_init")
+    had_v2_control_flow = tf.compat.v1.control_flow_v2_enabled()
+    adapter.compat.enable_v1()
+    # enable_v1() switches off the very control flow that the vendor recommends.
+    if had_v2_control_flow:
+        tf.compat.v1.enable_control_flow_v2()
+        tf.compat.v1.enable_resource_variables()

@@ -1,0 +1,220 @@
+"""Placement that falls back from an NPU to a GPU to the CPU, and says why."""
+
+from __future__ import annotations
+
+import dataclasses
+import logging
+import os
+import re
+import warnings
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from . import ascend, compat
+
+_KINDS = ("npu", "gpu", "cpu")
+_logger = logging.getLogger("tfnpu")
+
+
+@dataclasses.dataclass(frozen=True)
+class Placement:
+    """The chosen device. `str()` gives the report.
+
+    Attributes:
+        kind: "npu", "gpu" or "cpu".
+        index: Its number among the devices of that kind.
+        passed_over: Why each better kind was not taken.
+    """
+
+    kind: str
+    index: int
+    passed_over: dict[str, str]
+
+    def __str__(self) -> str:
+        reasons = [f"  not {kind}: {reason}" for kind, reason in self.passed_over.items()]
+        return "\n".join([f"device: {self.kind}:{self.index}", *reasons])
+
+
+class _Request(NamedTuple):
+    kind: str | None = None
+    index: int | None = None
+
+    def __str__(self) -> str:
+        return f"{self.kind}" if self.index is None else f"{self.kind}:{self.index}"
+
+
+# What select_device() chose for this process, or the NPU that session_config() started.
+_selected: Placement | None = None
+_selected_request = _Request()
+
+
+def select_device(prefer: str | None = None, strict: bool = False) -> Placement:
+    """Make the best device the default: an NPU, else a GPU, else the CPU.
+
+    Call it once at start-up, before any tensor or variable exists.
+
+    Args:
+        prefer: Where to start: "npu", "gpu" or "cpu", with an optional ":N". The default is the
+            environment variable TFNPU_DEVICE. "npu" skips the look for a card's device nodes.
+        strict: Raise instead of falling back.
+
+    Returns:
+        The choice and its reasons, which also go to the "tfnpu" logger at level INFO.
+
+    Raises:
+        ValueError: If `prefer` or TFNPU_DEVICE names no device.
+        RuntimeError: If `strict` is set and the first choice cannot be used, or it is too late
+            to change the device.
+    """
+    global _selected, _selected_request
+    request = _request(prefer)
+    placement = _choose(request, strict, compat.runs_in_sessions())
+    if placement.kind == "cpu":
+        _show_only([])
+    elif placement.kind == "gpu" and request.kind == "gpu" and request.index is not None:
+        _show_only([_gpus()[placement.index]])
+    _selected, _selected_request = placement, request
+    return placement
+
+
+def session_config(
+    config: tf.compat.v1.ConfigProto | None = None,
+    *,
+    prefer: str | None = None,
+    strict: bool = False,
+) -> tf.compat.v1.ConfigProto:
+    """A copy of `config` that sends a `tf.Session` to the best device, with soft placement on.
+
+    `prefer`, `strict` and the errors are those of `select_device`. With no `prefer`, it follows
+    an earlier call of `select_device`.
+    """
+    global _selected
+    request = _request(prefer)
+    placement = _choose(request, strict, for_sessions=True)
+    result = tf.compat.v1.ConfigProto()
+    if config is not None:
+        result.CopyFrom(config)
+    result.allow_soft_placement = True
+    if placement.kind == "npu":
+        ascend.configure_session(result)
+        _selected = placement
+        return result
+    if ascend.takes_every_session() or (ascend.has_optimizer(result) and ascend.adapter_imported()):
+        warnings.warn(
+            f"tfnpu chose {placement.kind}:{placement.index}, but Huawei's adapter is loaded and "
+            "will take this session. Remove the import of npu_init, or the config's NpuOptimizer.",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+    if placement.kind == "cpu":
+        if _gpus() and "GPU" not in result.device_count:
+            result.device_count["GPU"] = 0
+    elif request.kind == "gpu" and request.index is not None:
+        options = result.gpu_options
+        options.visible_device_list = options.visible_device_list or str(request.index)
+    return result
+
+
+def npu_expected() -> bool:
+    """Whether a graph that is built now is likely to run on an NPU. Changes nothing."""
+    if ascend.takes_every_session():
+        return True
+    if _selected is not None:
+        return _selected.kind == "npu"
+    kind = _request(None).kind
+    if kind is None:
+        return ascend.adapter_imported() or (ascend.card_present() and ascend.adapter_installed())
+    return kind == "npu" and ascend.adapter_installed()
+
+
+def _request(prefer: str | None) -> _Request:
+    if prefer is None and _selected_request.kind is not None:
+        return _selected_request
+    source, text = "`prefer`", prefer
+    if prefer is None:
+        source, text = "TFNPU_DEVICE", os.environ.get("TFNPU_DEVICE", "").strip()
+        if not text:
+            return _Request()
+    match = re.fullmatch(r"(npu|gpu|cpu)(?::([0-9]+))?", str(text).strip().lower())
+    if match is None:
+        raise ValueError(
+            f"{source} is {text!r}. Use npu, gpu or cpu, with an optional number as in gpu:1."
+        )
+    return _Request(match.group(1), int(match.group(2)) if match.group(2) else None)
+
+
+def _choose(request: _Request, strict: bool, for_sessions: bool) -> Placement:
+    if _selected is not None and _selected.kind == "npu":
+        if request.kind in (None, "npu") and request.index in (None, _selected.index):
+            return _selected
+        if request.kind == "npu" or not for_sessions:
+            raise RuntimeError(
+                f"This process already uses npu:{_selected.index}, and the adapter cannot change "
+                f"that to {request}. Choose the device once, at start-up."
+            )
+    first = _KINDS.index(request.kind or "npu")
+    passed_over = dict.fromkeys(_KINDS[:first], f"{request} was asked for")
+    for kind in _KINDS[first:]:
+        named = kind == request.kind
+        index = request.index if named else None
+        problem = _try_device(kind, index, named, for_sessions)
+        if problem is None:
+            if index is None:
+                index = ascend.default_index() if kind == "npu" else 0
+            break
+        if strict:
+            raise RuntimeError(
+                f"Cannot use the {kind.upper()}: {problem}. Prefer another device, or turn "
+                "`strict` off to fall back."
+            )
+        if named or _card_present(kind):
+            message = f"tfnpu cannot use the {kind.upper()} and falls back: {problem}."
+            warnings.warn(message, RuntimeWarning, stacklevel=3)
+        passed_over[kind] = problem
+    else:
+        index = 0
+        del passed_over["cpu"]
+    placement = Placement(kind, index, passed_over)
+    _logger.info("%s", placement)
+    return placement
+
+
+def _try_device(kind: str, index: int | None, named: bool, for_sessions: bool) -> str | None:
+    """Returns None if the device is ready for use, or else the reason."""
+    if kind == "npu":
+        # In a session, a failed start aborts the process, so look before loading the adapter.
+        if not named and not ascend.card_present():
+            return "no Ascend card found (/dev/davinci*)"
+        return ascend.start(index, for_sessions)
+    count = len(_gpus()) if kind == "gpu" else 1
+    if count == 0:
+        if _card_present(kind):
+            return "there is an NVIDIA card, but TensorFlow does not see it (check its CUDA setup)"
+        return "TensorFlow sees no GPU"
+    if index is not None and index >= count:
+        return f"there is no {kind}:{index}; the last is {kind}:{count - 1}"
+    return None
+
+
+def _card_present(kind: str) -> bool:
+    if kind == "npu":
+        return ascend.card_present()
+    hidden_on_purpose = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    return kind == "gpu" and os.path.exists("/dev/nvidiactl") and not hidden_on_purpose
+
+
+def _gpus() -> list[object]:
+    return tf.config.experimental.list_physical_devices("GPU")
+
+
+def _show_only(gpus: list[object]) -> None:
+    if tf.config.experimental.get_visible_devices("GPU") == gpus:
+        return
+    try:
+        tf.config.experimental.set_visible_devices(gpus, "GPU")
+    except RuntimeError as error:
+        raise RuntimeError(
+            "TensorFlow has already started its devices. Call select_device() before any tensor "
+            "or variable is made."
+        ) from error

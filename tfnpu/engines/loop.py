@@ -1,0 +1,69 @@
+"""A plain `tf.while_loop` for any cell. This engine defines what the others must compute."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import tensorflow as tf
+
+from .call import Call, masked_step
+
+
+def obstacle(call: Call) -> str | None:
+    return None
+
+
+def run(call: Call) -> tuple[Any, Any]:
+    sequences = call.sequences
+    step = masked_step(call)
+    sources = [
+        _array_like(leaf.dtype, leaf.shape[1:], sequences.steps).unstack(leaf)
+        for leaf in tf.nest.flatten(sequences.finite_inputs())
+    ]
+
+    def read(time: Any) -> Any:
+        return tf.nest.pack_sequence_as(sequences.inputs, [array.read(time) for array in sources])
+
+    # The first step runs ahead of the loop. That creates variables and dropout masks outside it,
+    # and shows what the cell really returns, which `output_size` and the initial state may not.
+    first_output, first_state = step(0, read(0), call.initial_state)
+    first_leaves = [tf.convert_to_tensor(leaf) for leaf in tf.nest.flatten(first_output)]
+    sinks = [
+        _array_like(leaf.dtype, leaf.shape, sequences.steps).write(0, leaf) for leaf in first_leaves
+    ]
+
+    def body(time: tf.Tensor, sinks: list[Any], state: list[Any]) -> tuple[Any, ...]:
+        output, new_state = step(time, read(time), tf.nest.pack_sequence_as(first_state, state))
+        sinks = [array.write(time, leaf) for array, leaf in zip(sinks, tf.nest.flatten(output))]
+        return time + 1, sinks, _with_shapes_of(state, tf.nest.flatten(new_state))
+
+    # Steps past the longest row stay zero. An NPU is safer with no exit that depends on data.
+    stops_early = sequences.lengths is not None and not call.on_npu
+    end = tf.reduce_max(sequences.lengths) if stops_early else sequences.steps
+    _, sinks, state = tf.while_loop(
+        lambda time, *_: time < end,
+        body,
+        (tf.constant(1), sinks, tf.nest.flatten(first_state)),
+        maximum_iterations=sequences.steps,
+        parallel_iterations=32,
+    )
+    outputs = tf.nest.pack_sequence_as(first_output, [array.stack() for array in sinks])
+    return outputs, tf.nest.pack_sequence_as(first_state, state)
+
+
+def _array_like(dtype: tf.DType, step_shape: tf.TensorShape, steps: Any) -> tf.TensorArray:
+    return tf.TensorArray(dtype, size=steps, element_shape=step_shape)
+
+
+def _with_shapes_of(old_state: list[Any], new_state: list[Any]) -> list[Any]:
+    """Restore static dimensions that the cell lost, since a loop variable must keep its shape."""
+    for old, new in zip(old_state, new_state):
+        if not tf.is_tensor(new) or isinstance(new, tf.TensorArray) or tf.executing_eagerly():
+            continue
+        if not new.shape.is_compatible_with(old.shape):
+            raise ValueError(
+                f"The cell's state changes shape between steps, from {old.shape} to {new.shape}, "
+                'which a loop cannot hold. Pass engine="unroll".'
+            )
+        new.set_shape(old.shape)
+    return new_state

@@ -1,0 +1,63 @@
+"""The GRU's arithmetic, written once for the cell and the engines."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import tensorflow as tf
+
+
+class Step(NamedTuple):
+    """The new state and the three values that made it, each `[batch, units]`."""
+
+    state: tf.Tensor
+    reset: tf.Tensor
+    update: tf.Tensor
+    candidate: tf.Tensor
+
+
+def gru_step(
+    state: tf.Tensor, gate_logits: tf.Tensor, from_input: tf.Tensor, from_state: tf.Tensor
+) -> Step:
+    """One GRU step, given its matrix products.
+
+    Args:
+        state: `h`.
+        gate_logits: `x Wr + h Rr + br` and `x Wu + h Ru + bu`, side by side.
+        from_input: `x Wh + bWh`.
+        from_state: `h Rh + bRh`.
+    """
+    reset, update = tf.split(tf.sigmoid(gate_logits), 2, axis=1)
+    candidate = tf.tanh(from_input + reset * from_state)
+    return Step((1 - update) * candidate + update * state, reset, update, candidate)
+
+
+class StepGradient(NamedTuple):
+    """Gradients with respect to the arguments of `gru_step`, the two gates apart."""
+
+    state: tf.Tensor
+    reset_logits: tf.Tensor
+    update_logits: tf.Tensor
+    from_input: tf.Tensor
+    from_state: tf.Tensor
+
+
+def gru_step_gradient(
+    upstream: tf.Tensor,
+    state: tf.Tensor,
+    from_state: tf.Tensor,
+    reset: tf.Tensor,
+    update: tf.Tensor,
+    candidate: tf.Tensor,
+) -> StepGradient:
+    """Carry `upstream`, the gradient of the new state, back through `gru_step`."""
+    # SigmoidGrad(y, dy) is dy y (1 - y) and TanhGrad(y, dy) is dy (1 - y²), each in one op.
+    d_state = upstream * update
+    d_from_input = tf.raw_ops.TanhGrad(y=candidate, dy=upstream - d_state)
+    return StepGradient(
+        state=d_state,
+        reset_logits=tf.raw_ops.SigmoidGrad(y=reset, dy=d_from_input * from_state),
+        update_logits=tf.raw_ops.SigmoidGrad(y=update, dy=upstream * (state - candidate)),
+        from_input=d_from_input,
+        from_state=d_from_input * reset,
+    )
