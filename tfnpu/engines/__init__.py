@@ -1,0 +1,77 @@
+"""The ways to run a cell over its steps, and the choice between them.
+
+An engine is a module with two functions: `obstacle(call)` says why it cannot run a call, or
+returns None, and `run(call)` returns the time-major outputs and the last state.
+"""
+
+from __future__ import annotations
+
+import logging
+import os
+import warnings
+from typing import Any, NamedTuple
+
+from .. import compat
+from . import fused, loop, unroll, xla
+from .call import Call
+
+ENGINES = {"loop": loop, "unroll": unroll, "fused": fused, "xla": xla}
+
+_logger = logging.getLogger("tfnpu")
+
+
+class Choice(NamedTuple):
+    engine: str
+    reason: str
+
+
+def run(call: Call, requested: str) -> tuple[Any, Any]:
+    choice = choose(call, requested)
+    _logger.info("engine %s: %s", *choice)
+    return ENGINES[choice.engine].run(call)
+
+
+def choose(call: Call, requested: str) -> Choice:
+    """Say which engine runs `call` and why, given the `engine` argument."""
+    _check_name("`engine`", requested)
+    if requested != "auto":
+        obstacle = ENGINES[requested].obstacle(call)
+        if obstacle is not None:
+            raise ValueError(
+                f'engine="{requested}" cannot run this call: {obstacle}. Pass engine="auto".'
+            )
+        return Choice(requested, "it was asked for")
+    override = os.environ.get("TFNPU_ENGINE", "").strip().lower() or "auto"
+    _check_name("TFNPU_ENGINE", override)
+    if override != "auto" and ENGINES[override].obstacle(call) is None:
+        return Choice(override, "TFNPU_ENGINE asks for it")
+    return _safest_for_npu(call) if call.on_npu else _fastest(call)
+
+
+def _check_name(source: str, name: str) -> None:
+    if name not in ("auto", *ENGINES):
+        raise ValueError(f"{source} is {name!r}. Use one of: auto, {', '.join(ENGINES)}.")
+
+
+def _safest_for_npu(call: Call) -> Choice:
+    if compat.control_flow_v2():
+        return Choice("loop", "an NPU is safest with one plain loop")
+    if unroll.obstacle(call) is None:
+        return Choice("unroll", "v1 control flow is unreliable on an NPU")
+    warnings.warn(
+        "This loop uses v1 control flow with an unknown number of steps, which fails on an Ascend "
+        "NPU. Call tf.compat.v1.enable_control_flow_v2() and "
+        "tf.compat.v1.enable_resource_variables() before building the graph.",
+        RuntimeWarning,
+        stacklevel=2,
+    )
+    return Choice("loop", "the number of steps is unknown")
+
+
+def _fastest(call: Call) -> Choice:
+    obstacle = fused.obstacle(call)
+    if obstacle is not None:
+        return Choice("loop", obstacle)
+    if xla.obstacle(call) is None and xla.pays_off(call):
+        return Choice("xla", "the steps are small, so compiling them saves more than it costs")
+    return Choice("fused", "the cell is CudnnCompatibleGRUCell")
