@@ -12,17 +12,19 @@ import tensorflow as tf
 
 from . import compat
 
-_DEVICE_FOLDER = "/dev"
+DEVICE_FOLDER = "/dev"
 _OPTIMIZER = "NpuOptimizer"
 _SESSION_PATCHERS = ("npu_bridge.npu_init", "npu_device.compat.v1.npu_init")
 
 # A failed start leaves the adapter half started, and a second try would skip start-up.
 _start_failure: str | None = None
+# The values of `for_sessions` that the adapter has been started with.
+_started: set[bool] = set()
 
 
 def card_present() -> bool:
     def found(pattern: str) -> bool:
-        return bool(glob.glob(os.path.join(_DEVICE_FOLDER, pattern)))
+        return bool(glob.glob(os.path.join(DEVICE_FOLDER, pattern)))
 
     return found("davinci_manager") and (found("davinci[0-9]*") or found("vdavinci*"))
 
@@ -41,10 +43,14 @@ def takes_every_session() -> bool:
     return any(name in sys.modules for name in _SESSION_PATCHERS)
 
 
+def start_failed() -> bool:
+    return _start_failure is not None
+
+
 def start(index: int | None, for_sessions: bool) -> str | None:
     """Start the adapter on a card. Returns None, or why that failed."""
     global _start_failure
-    if _start_failure is not None:
+    if _start_failure is not None or for_sessions in _started:
         return _start_failure
     if not adapter_installed():
         return (
@@ -58,6 +64,7 @@ def start(index: int | None, for_sessions: bool) -> str | None:
                 os.environ["ASCEND_DEVICE_ID"] = str(index)
         else:
             importlib.import_module(compat.NPU_ADAPTER).open(index).as_default()
+        _started.add(for_sessions)
     except Exception as error:  # Native libraries fail to load with errors of many kinds.
         _start_failure = f"{compat.NPU_ADAPTER} failed to start ({type(error).__name__}: {error})"
     return _start_failure

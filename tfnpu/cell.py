@@ -83,9 +83,10 @@ class CudnnCompatibleGRUCell(compat.CellBase):
 
     @compat.skip_autograph
     def call(self, inputs: tf.Tensor, state: Any) -> tuple[tf.Tensor, Any]:
-        weights = self._read_weights(inputs.dtype)
+        inputs = tf.convert_to_tensor(inputs)
         self._check_inputs(inputs.shape)
-        (old,) = tf.nest.flatten(state)
+        weights = self._read_weights(inputs.dtype)
+        old = self._only_state(state, inputs.dtype)
         new = gru_step(
             old,
             _affine(tf.concat([inputs, old], 1), weights.gate_kernel, weights.gate_bias),
@@ -120,7 +121,7 @@ class CudnnCompatibleGRUCell(compat.CellBase):
         # `reuse` is left out: a loaded model brings its own weights.
         initializer = self._kernel_initializer
         if callable(initializer):
-            initializer = compat.keras.initializers.serialize(initializer)
+            initializer = compat.serialize_initializer(initializer)
         own = {"num_units": self._num_units, "kernel_initializer": initializer}
         return {**super().get_config(), **own}
 
@@ -150,6 +151,15 @@ class CudnnCompatibleGRUCell(compat.CellBase):
                 "Inputs of another depth need a cell of their own."
             )
 
+    def _only_state(self, state: Any, dtype: tf.DType) -> tf.Tensor:
+        parts = [tf.convert_to_tensor(part, dtype_hint=dtype) for part in tf.nest.flatten(state)]
+        if len(parts) != 1 or not parts[0].shape.is_compatible_with([None, self._num_units]):
+            raise ValueError(
+                f"The cell's `state` must be one tensor of shape [batch, {self._num_units}], as "
+                f"from zero_state(), but got {', '.join(str(part.shape) for part in parts)}."
+            )
+        return parts[0]
+
 
 def _affine(rows: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:
     return tf.nn.bias_add(tf.matmul(rows, kernel), bias)
@@ -169,8 +179,10 @@ def _input_depth(input_shape: Any) -> int:
 
 
 def _whole_number(name: str, value: Any, at_least: int) -> int:
-    value = tf.compat.dimension_value(value)
-    number = value.item() if hasattr(value, "item") else value
-    if not (isinstance(number, numbers.Real) and number % 1 == 0 and number >= at_least):
+    number: Any = tf.compat.dimension_value(value)
+    if hasattr(number, "item"):
+        number = number.item()
+    is_number = isinstance(number, numbers.Real) and not isinstance(number, bool)
+    if not (is_number and number % 1 == 0 and number >= at_least):
         raise ValueError(f"`{name}` must be a whole number, at least {at_least}, but is {value!r}.")
-    return int(number)  # type: ignore[call-overload]
+    return int(number)

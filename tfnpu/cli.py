@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import sys
+import warnings
 from typing import Sequence
 
 import tensorflow as tf
@@ -33,7 +34,11 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _devices(arguments: argparse.Namespace) -> int:
-    placement = devices.select_device(arguments.prefer, arguments.strict)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", RuntimeWarning)
+        placement = devices.select_device(arguments.prefer, arguments.strict)
+    for warning in caught:
+        print(f"tfnpu: warning: {warning.message}", file=sys.stderr)
     print(f"tfnpu {__version__} on TensorFlow {tf.__version__}")
     print(placement)
     return 0

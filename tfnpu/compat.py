@@ -89,6 +89,18 @@ def register_with_keras(cls: _Class) -> _Class:
     return cls
 
 
+def serialize_initializer(initializer: Any) -> Any:
+    """What Keras can load `initializer` from, even if it is one of TensorFlow's own."""
+    saved = keras.initializers.serialize(initializer)
+    if KERAS_3 and type(initializer).__module__.startswith("tensorflow."):
+        # Keras 3 cannot load these, but has its own of the same names, with no dtype.
+        config = {key: value for key, value in saved["config"].items() if key != "dtype"}
+        if config.get("maxval", 1.0) is None:
+            config["maxval"] = 1.0
+        return {"class_name": saved["class_name"], "config": config}
+    return saved
+
+
 def skip_autograph(function: _Function) -> _Function:
     """Keep AutoGraph out of `function`, as it keeps out of TensorFlow's own `static_rnn`.
 

@@ -14,6 +14,7 @@ import tensorflow as tf
 from . import ascend, compat
 
 _KINDS = ("npu", "gpu", "cpu")
+_HIDDEN = "the program has hidden every GPU with set_visible_devices"
 _logger = logging.getLogger("tfnpu")
 
 
@@ -69,11 +70,15 @@ def select_device(prefer: str | None = None, strict: bool = False) -> Placement:
     """
     global _selected, _selected_request
     request = _request(prefer)
+    if _selected is not None and _selected.kind == "npu" and request.kind in ("gpu", "cpu"):
+        raise _no_way_back(_selected, request)
     placement = _choose(request, strict, compat.runs_in_sessions())
     if placement.kind == "cpu":
         _show_only([])
     elif placement.kind == "gpu" and request.kind == "gpu" and request.index is not None:
         _show_only([_gpus()[placement.index]])
+    elif placement.kind == "gpu" and not _visible_gpus():
+        _show_only(_gpus())
     _selected, _selected_request = placement, request
     return placement
 
@@ -122,6 +127,8 @@ def npu_expected() -> bool:
         return True
     if _selected is not None:
         return _selected.kind == "npu"
+    if ascend.start_failed():
+        return False
     kind = _request(None).kind
     if kind is None:
         return ascend.adapter_imported() or (ascend.card_present() and ascend.adapter_installed())
@@ -147,12 +154,10 @@ def _request(prefer: str | None) -> _Request:
 def _choose(request: _Request, strict: bool, for_sessions: bool) -> Placement:
     if _selected is not None and _selected.kind == "npu":
         if request.kind in (None, "npu") and request.index in (None, _selected.index):
-            return _selected
-        if request.kind == "npu" or not for_sessions:
-            raise RuntimeError(
-                f"This process already uses npu:{_selected.index}, and the adapter cannot change "
-                f"that to {request}. Choose the device once, at start-up."
-            )
+            # Go on to the adapter, which may have been started for eager use only.
+            request = _Request("npu", _selected.index)
+        elif request.kind == "npu":
+            raise _no_way_back(_selected, request)
     first = _KINDS.index(request.kind or "npu")
     passed_over = dict.fromkeys(_KINDS[:first], f"{request} was asked for")
     for kind in _KINDS[first:]:
@@ -161,15 +166,15 @@ def _choose(request: _Request, strict: bool, for_sessions: bool) -> Placement:
         problem = _try_device(kind, index, named, for_sessions)
         if problem is None:
             if index is None:
-                index = ascend.default_index() if kind == "npu" else 0
+                index = _default_index(kind)
             break
         if strict:
             raise RuntimeError(
                 f"Cannot use the {kind.upper()}: {problem}. Prefer another device, or turn "
                 "`strict` off to fall back."
             )
-        if named or _card_present(kind):
-            message = f"tfnpu cannot use the {kind.upper()} and falls back: {problem}."
+        if named or (problem != _HIDDEN and _card_present(kind)):
+            message = f"Cannot use the {kind.upper()}, so falling back: {problem}."
             warnings.warn(message, RuntimeWarning, stacklevel=3)
         passed_over[kind] = problem
     else:
@@ -178,6 +183,13 @@ def _choose(request: _Request, strict: bool, for_sessions: bool) -> Placement:
     placement = Placement(kind, index, passed_over)
     _logger.info("%s", placement)
     return placement
+
+
+def _no_way_back(npu: Placement, request: _Request) -> RuntimeError:
+    return RuntimeError(
+        f"This process already uses npu:{npu.index}, and the adapter cannot change that to "
+        f"{request}. Choose the device once, at start-up."
+    )
 
 
 def _try_device(kind: str, index: int | None, named: bool, for_sessions: bool) -> str | None:
@@ -194,22 +206,36 @@ def _try_device(kind: str, index: int | None, named: bool, for_sessions: bool) -
         return "TensorFlow sees no GPU"
     if index is not None and index >= count:
         return f"there is no {kind}:{index}; the last is {kind}:{count - 1}"
+    if kind == "gpu" and not named and not _visible_gpus():
+        return _HIDDEN
     return None
+
+
+def _default_index(kind: str) -> int:
+    if kind == "npu":
+        return ascend.default_index()
+    visible = _visible_gpus() if kind == "gpu" else []
+    return _gpus().index(visible[0]) if visible else 0
 
 
 def _card_present(kind: str) -> bool:
     if kind == "npu":
         return ascend.card_present()
     hidden_on_purpose = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
-    return kind == "gpu" and os.path.exists("/dev/nvidiactl") and not hidden_on_purpose
+    driver = os.path.join(ascend.DEVICE_FOLDER, "nvidiactl")
+    return kind == "gpu" and os.path.exists(driver) and not hidden_on_purpose
 
 
 def _gpus() -> list[object]:
     return tf.config.experimental.list_physical_devices("GPU")
 
 
+def _visible_gpus() -> list[object]:
+    return tf.config.experimental.get_visible_devices("GPU")
+
+
 def _show_only(gpus: list[object]) -> None:
-    if tf.config.experimental.get_visible_devices("GPU") == gpus:
+    if _visible_gpus() == gpus:
         return
     try:
         tf.config.experimental.set_visible_devices(gpus, "GPU")

@@ -1,0 +1,3 @@
+import ascend_host
+
+ascend_host.register_optimizer()
