@@ -1,0 +1,1 @@
+"""Entry points for trying and developing tfnpu. They are not installed with it."""

@@ -1,0 +1,1 @@
+"""What `scripts/demo` runs: one sentence encoder, before and after `tfnpu-migrate`."""

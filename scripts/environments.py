@@ -1,0 +1,125 @@
+"""The four TensorFlow stacks, each in a virtual environment made on first use.
+
+Standard library only, because it runs before anything is installed.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import fcntl
+import hashlib
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from .interpreters import SetupError, find_python, version_of
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+@dataclasses.dataclass(frozen=True)
+class Stack:
+    """What goes into one environment.
+
+    Attributes:
+        pythons: The versions that will do, best first.
+        requirements: What pip installs beside the project.
+        extras: The project's extras, from setup.cfg.
+        variables: Environment variables for whatever runs there.
+    """
+
+    name: str
+    pythons: tuple[str, ...]
+    requirements: tuple[str, ...]
+    extras: tuple[str, ...] = ("test",)
+    variables: dict[str, str] = dataclasses.field(default_factory=dict)
+
+
+_CURRENT = ("3.11", "3.12", "3.13", "3.10")
+
+STACKS = {
+    stack.name: stack
+    for stack in (
+        Stack("keras3", _CURRENT, ("tensorflow",), extras=("test", "lint", "packaging")),
+        Stack(
+            "tf_keras", _CURRENT, ("tensorflow", "tf_keras"), variables={"TF_USE_LEGACY_KERAS": "1"}
+        ),
+        Stack("tf26", ("3.7",), ("tensorflow-cpu==2.6.5",)),
+        Stack("tf115", ("3.7",), ("tensorflow==1.15.5", "protobuf<3.21", "h5py<3")),
+    )
+}
+DEFAULT = STACKS["keras3"]
+
+
+class Environment:
+    """One stack's virtual environment, with the checkout at `root` installed in editable mode."""
+
+    def __init__(self, stack: Stack, root: Path = ROOT) -> None:
+        self.stack = stack
+        self.root = root
+        self.folder = root / ".venvs" / stack.name
+        self.python = self.program("python")
+
+    def program(self, name: str) -> Path:
+        return self.folder / "bin" / name
+
+    def variables(self) -> dict[str, str]:
+        """The process environment to run in."""
+        variables = {"TF_CPP_MIN_LOG_LEVEL": "3", **os.environ}
+        variables.pop("TF_USE_LEGACY_KERAS", None)  # The stack decides, not the caller's shell.
+        return {**variables, **self.stack.variables}
+
+    def prepare(self) -> None:
+        """Create, update or repair the environment, unless its stamp shows that it is ready."""
+        self.folder.parent.mkdir(exist_ok=True)
+        stamp, wanted = self.folder / "requirements.stamp", self._fingerprint()
+        # One lock for all stacks, since each install writes the checkout's egg-info.
+        with open(self.folder.parent / ".lock", "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            runs = version_of(self.python) in self.stack.pythons
+            if runs and stamp.exists() and stamp.read_text() == wanted:
+                return
+            print(f"Preparing {self.folder}. The first time takes minutes.", file=sys.stderr)
+            if stamp.exists():
+                stamp.unlink()
+            if not (runs and self._can_import("pip")):
+                self._create()
+            self._install()
+            stamp.write_text(wanted)  # Last, so that an interrupted run is taken up again.
+
+    def _fingerprint(self) -> str:
+        # The root counts because an editable install stops working when the checkout moves.
+        metadata = [(self.root / name).read_bytes() for name in ("setup.cfg", "pyproject.toml")]
+        inputs = (str(self.root), self.stack.requirements, self.stack.extras, metadata)
+        return hashlib.sha256(repr(inputs).encode()).hexdigest()
+
+    def _create(self) -> None:
+        python = find_python(self.stack.pythons, self.folder.parent / "pythons")
+        self._run(python, "-m", "venv", "--clear", self.folder)
+        # The pip bundled with Python 3.7 may be too old for an editable install without setup.py.
+        self._pip_install("pip>=21.3")
+
+    def _install(self) -> None:
+        wanted = [*self.stack.requirements, "--editable", f".[{','.join(self.stack.extras)}]"]
+        self._pip_install(*wanted)
+        if not self._can_import("tensorflow"):
+            # An interrupted pip can leave a package that it takes for complete.
+            self._pip_install("--ignore-installed", *wanted)
+            self._run(self.python, "-c", "import tensorflow")
+
+    def _pip_install(self, *arguments: str) -> None:
+        quiet = ["--quiet", "--disable-pip-version-check"]
+        self._run(self.python, "-m", "pip", "install", *quiet, *arguments)
+
+    def _can_import(self, module: str) -> bool:
+        command = [str(self.python), "-c", f"import {module}"]
+        return subprocess.run(command, env=self.variables(), capture_output=True).returncode == 0
+
+    def _run(self, *command: str | Path) -> None:
+        words = [str(word) for word in command]
+        if subprocess.call(words, cwd=self.root, env=self.variables(), stdout=sys.stderr):
+            raise SetupError(
+                f"`{' '.join(words)}` failed; its output is above. Fix the cause and run this "
+                f"again, or delete {self.folder} to start over."
+            )
