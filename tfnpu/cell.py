@@ -158,7 +158,8 @@ class CudnnCompatibleGRUCell(compat.CellBase):
                 f"The cell's `state` must be one tensor of shape [batch, {self._num_units}], as "
                 f"from zero_state(), but got {', '.join(str(part.shape) for part in parts)}."
             )
-        return parts[0]
+        # Under mixed precision Keras 2 casts only a layer's first argument.
+        return tf.cast(parts[0], self._step_dtype(parts[0].dtype))
 
 
 def _affine(rows: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:

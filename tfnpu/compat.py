@@ -24,7 +24,7 @@ ALWAYS_UNWRAPS_KERAS_STATE = TENSORFLOW_1
 HAS_XLA = not TENSORFLOW_1
 
 
-class _Keras3Cell(keras.layers.Layer):
+class _Keras3Cell(keras.layers.Layer):  # type: ignore[name-defined]
     """A cell base class for Keras 3, which has no variable scopes."""
 
     def __init__(self, reuse: Any, **layer_kwargs: Any) -> None:

@@ -7,7 +7,6 @@ import logging
 import os
 import re
 import warnings
-from typing import NamedTuple
 
 import tensorflow as tf
 
@@ -37,7 +36,8 @@ class Placement:
         return "\n".join([f"device: {self.kind}:{self.index}", *reasons])
 
 
-class _Request(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class _Request:
     kind: str | None = None
     index: int | None = None
 

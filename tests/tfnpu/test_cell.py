@@ -426,6 +426,12 @@ class TestInKeras:
             gradients = tape.gradient(output, each.trainable_weights)
             assert [gradient.dtype for gradient in gradients] == [tf.float32] * 6
 
+    @pytest.mark.skipif(compat.TENSORFLOW_1, reason="TensorFlow 1.15 has no mixed_float16 policy")
+    def test_mixed_precision_takes_a_float32_state(self):
+        cell = CudnnCompatibleGRUCell(UNITS, dtype="mixed_float16")
+        output, state = cell(tf.constant(X[:, 0]), tf.constant(H))
+        assert output.dtype == state.dtype == tf.float16
+
     @pytest.mark.parametrize(
         "initializer",
         [
@@ -441,6 +447,17 @@ class TestInKeras:
         copy(tf.constant(X[:, 0]), tf.constant(H))
         assert copy.name == "encoder"
         assert [w.mean() for w in copy.get_weights()] == [1, 1, 1, 1, 0, 0]
+
+    def test_two_cells_in_one_layer_survive_an_h5_file(self, tmp_path):
+        # The format keys a layer's weights by name, and all our cells use the same names.
+        cells = [CudnnCompatibleGRUCell(UNITS), CudnnCompatibleGRUCell(6)]
+        stack = layers.RNN(cells, return_sequences=True)
+        model = model_of(stack, layers.Bidirectional(ours()))
+        weights = [random(*w.shape, seed=i) for i, w in enumerate(model.get_weights())]
+        model.set_weights(weights)
+        model.save(str(tmp_path / "model.h5"))
+        loaded = keras.models.load_model(str(tmp_path / "model.h5"), compile=False)
+        assert_close(loaded.get_weights(), weights, 0)
 
 
 LOAD = """
