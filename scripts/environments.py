@@ -97,10 +97,10 @@ class Environment:
     def _create(self) -> None:
         python = find_python(self.stack.pythons, self.folder.parent / "pythons")
         self._run(python, "-m", "venv", "--clear", self.folder)
-        # The pip bundled with Python 3.7 may be too old for an editable install without setup.py.
-        self._pip_install("pip>=21.3")
 
     def _install(self) -> None:
+        # Python 3.7 may bundle a pip too old to install without setup.py. 24.0 is its last.
+        self._pip_install("pip==24.0; python_version < '3.8'")
         wanted = [*self.stack.requirements, "--editable", f".[{','.join(self.stack.extras)}]"]
         self._pip_install(*wanted)
         if not self._can_import("tensorflow"):
