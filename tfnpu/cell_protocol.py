@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from typing import Any, Callable
+from typing import Any, Callable, Iterator
 
 import tensorflow as tf
 
@@ -40,11 +40,17 @@ def step_function(cell: Any, training: Any) -> Callable[[Any, Any], tuple[Any, A
         _accepts(method, "training") for method in (cell.__call__, getattr(cell, "call", cell))
     )
     options = {"training": training} if takes_training else {}
-    wants_list = _is_keras_cell(cell)
+    is_keras_cell = _is_keras_cell(cell)
+    dropout_cells = list(_dropout_cells(cell))
 
     def step(inputs: Any, state: Any) -> tuple[Any, Any]:
-        if wants_list and not tf.nest.is_nested(state):
-            state = [state]
+        if is_keras_cell:
+            state = state if tf.nest.is_nested(state) else [state]
+            # Keras 3's cells would broadcast this over the batch without a word.
+            if tf.is_tensor(inputs) and inputs.shape.rank == 1 and inputs.dtype.is_floating:
+                raise ValueError("A Keras cell needs steps of shape [batch, depth].")
+        for inner in dropout_cells:
+            compat.adopt_outer_dropout_masks(inner)
         return cell(inputs, state, **options)
 
     return step
@@ -62,12 +68,17 @@ def final_state(cell: Any, state: Any, initial_state: Any) -> Any:
 
 def reset_dropout_masks(cell: Any) -> None:
     """Make Keras cells draw new dropout masks; they keep one for all steps of a sequence."""
+    for inner in _dropout_cells(cell):
+        inner.reset_dropout_mask()
+        inner.reset_recurrent_dropout_mask()
+
+
+def _dropout_cells(cell: Any) -> Iterator[Any]:
     if hasattr(cell, "reset_recurrent_dropout_mask"):
-        cell.reset_dropout_mask()
-        cell.reset_recurrent_dropout_mask()
+        yield cell
     if isinstance(cell, compat.keras.layers.Layer):
         for inner in compat.inner_layers(cell):
-            reset_dropout_masks(inner)
+            yield from _dropout_cells(inner)
 
 
 def _is_keras_cell(cell: Any) -> bool:

@@ -23,6 +23,8 @@ ALWAYS_UNWRAPS_KERAS_STATE = TENSORFLOW_1
 
 HAS_XLA = not TENSORFLOW_1
 
+_TAPES_RECORD_STOP_GRADIENT = tuple(map(int, tf.__version__.split(".")[:2])) <= (2, 6)
+
 
 class _Keras3Cell(keras.layers.Layer):  # type: ignore[name-defined]
     """A cell base class for Keras 3, which has no variable scopes."""
@@ -69,7 +71,15 @@ else:
             return super(_RNNCell, self).__call__(inputs, state, scope=scope, **kwargs)
 
         def _add_scoped_weight(self, name: str, shape: list[int], initializer: Any) -> Any:
-            return self.add_weight(name, shape=shape, initializer=initializer)
+            try:
+                return self.add_weight(name, shape=shape, initializer=initializer)
+            except (ValueError, AttributeError):
+                if runs_in_sessions() or self._reuse or tf.compat.v1.get_variable_scope().reuse:
+                    raise
+            # A tf.function refuses a name that another cell has taken. Run eagerly, the same
+            # code gives each cell its own weights, so make them that way.
+            with tf.init_scope():
+                return self.add_weight(name, shape=shape, initializer=initializer)
 
         def _step_dtype(self, input_dtype: tf.DType | None) -> tf.DType:
             """The dtype that the step computes in when it is given inputs of `input_dtype`."""
@@ -120,6 +130,25 @@ def inner_layers(layer: Any) -> list[Any]:
     return [
         inner for inner in tf.nest.flatten(layer._layers) if isinstance(inner, keras.layers.Layer)
     ]
+
+
+def adopt_outer_dropout_masks(cell: Any) -> None:
+    """Give a Keras cell, inside a loop's body, the dropout masks that it drew outside."""
+    # From TensorFlow 2 until Keras 3, masks are cached for each graph, and a body is a new graph.
+    for name in ("_dropout_mask_cache", "_recurrent_dropout_mask_cache"):
+        cache = getattr(cell, name, None)
+        mask = None if cache is None else cache._get_recursive(cache._key())
+        if cache is not None and mask is not None:
+            cache.setdefault(default=mask)
+
+
+def hide_from_tapes(tensor: tf.Tensor) -> tf.Tensor:
+    """The same values, in a tensor whose uses no `tf.GradientTape` records."""
+    if not _TAPES_RECORD_STOP_GRADIENT:
+        return tf.stop_gradient(tensor)
+    # Tapes lose track of integers, and a bitcast copies nothing.
+    integers = {2: tf.int16, 4: tf.int32, 8: tf.int64}[tensor.dtype.size]
+    return tf.bitcast(tf.bitcast(tf.stop_gradient(tensor), integers), tensor.dtype)
 
 
 def building_session_graph() -> bool:

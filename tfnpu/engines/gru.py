@@ -6,6 +6,7 @@ from typing import Any, Callable, NamedTuple, Sequence
 
 import tensorflow as tf
 
+from .. import compat
 from ..cell import CudnnCompatibleGRUCell
 from . import gru_passes
 from .call import Call
@@ -96,22 +97,21 @@ def _differentiable(passes: Passes, operands: Operands, lengths: tf.Tensor | Non
 
 def _second_order(both: Sequence[tf.Tensor], upstream: Sequence[Any], lengths: Any) -> Any:
     """The gradient of the backward pass. It is rarely needed, so TensorFlow derives it."""
-    both = [tf.identity(tensor) for tensor in both]
     count = len(Operands._fields)
-    operands, d_results = both[:count], both[count:]
-    zero = tf.UnconnectedGradients.ZERO
-    with tf.GradientTape() as outer:
-        outer.watch(both)
-        with tf.GradientTape() as inner:
-            inner.watch(operands)
-            outputs, state, _ = gru_passes.forward(Operands(*operands), lengths)
-        first = inner.gradient([outputs, state], operands, d_results, zero)
-    return outer.gradient(first, both, _dense(upstream, first), zero)
+
+    # In a graph, because TensorFlow 1.15's tapes do not see through a loop's gradient.
+    @tf.function(autograph=False)
+    def derive(both: list[tf.Tensor], upstream: list[tf.Tensor]) -> Any:
+        outputs, state, _ = gru_passes.forward(Operands(*both[:count]), lengths)
+        first = _dense(tf.gradients([outputs, state], both[:count], both[count:]), both[:count])
+        return _dense(tf.gradients(first, both, upstream), both)
+
+    return derive(list(both), _dense(upstream, both[:count]))
 
 
 def _untaped(tensors: Sequence[tf.Tensor]) -> list[tf.Tensor]:
     # A tape that saw these would make TensorFlow derive, and feed, a backward pass of its own.
-    return [tf.stop_gradient(tensor) for tensor in tensors]
+    return [compat.hide_from_tapes(tensor) for tensor in tensors]
 
 
 def _dense(gradients: Sequence[Any], results: Sequence[tf.Tensor]) -> list[tf.Tensor]:

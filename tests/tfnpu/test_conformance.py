@@ -1,0 +1,154 @@
+"""Every engine against "loop", which test_npu_rnn.py compares with `static_rnn`."""
+
+import functools
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from tfnpu import compat, engines, npu_dynamic_rnn
+
+from . import harness
+
+STEPS, BATCH, DEPTH, UNITS = 6, 4, 3, 5
+RAGGED = (2, 6, 0, 3)
+ENGINES = harness.GENERAL_ENGINES + harness.GRU_ENGINES
+
+every_engine = pytest.mark.parametrize("engine", ENGINES)
+
+
+def run(engine, mode=harness.USUAL_MODE, lengths=RAGGED, steps=STEPS, unknown_axes=0, **variation):
+    dtype = tf.as_dtype(variation.get("dtype", "float32"))
+    use = variation.get("use", lambda outputs, state: (outputs, state))
+    x, h0 = harness.random_arrays((steps, BATCH, DEPTH), (BATCH, UNITS))
+    if "padding" in variation:
+        x[np.arange(steps)[:, None] >= np.array(lengths)] = variation["padding"]
+
+    def make_model():
+        cell = harness.random_cell(DEPTH, UNITS, dtype=dtype.name)
+
+        def model(x, h0, counts=None):
+            def compute():
+                inputs, state = tf.cast(x, dtype), tf.cast(h0, dtype)
+                results = npu_dynamic_rnn(cell, inputs, state, None, counts, engine=engine)
+                assert [result.dtype for result in results] == [dtype, dtype]
+                return use(*results)
+
+            return harness.with_gradients(compute, [x, h0], lambda: cell.weights)
+
+        return model
+
+    arrays = [x, h0] if lengths is None else [x, h0, np.array(lengths, np.int32)]
+    return harness.evaluate(mode, make_model, arrays, unknown_axes)
+
+
+reference = functools.lru_cache(maxsize=None)(functools.partial(run, "loop"))
+
+
+def test_no_engine_is_left_out():
+    missing = set(engines.ENGINES) - set(ENGINES)
+    assert missing == (set() if compat.HAS_XLA else {"xla"})
+
+
+@every_engine
+@pytest.mark.parametrize("mode", harness.MODES)
+def test_every_way_of_running(engine, mode):
+    harness.assert_close(run(engine, mode), reference())
+
+
+@pytest.mark.parametrize("engine", [name for name in ENGINES if name != "unroll"])
+@pytest.mark.parametrize("mode", [mode for mode in harness.MODES if mode != "eager"])
+def test_unknown_steps_and_batch(engine, mode):
+    harness.assert_close(run(engine, mode, unknown_axes=2), reference())
+
+
+@every_engine
+@pytest.mark.parametrize("lengths", [None, (0, 0, 0, 0), (6, 6, 6, 6), (1, 2, 1, 3), (9, -1, 6, 1)])
+def test_lengths(engine, lengths):
+    harness.assert_close(run(engine, lengths=lengths), reference(lengths=lengths))
+
+
+@every_engine
+@pytest.mark.parametrize("lengths", [None, RAGGED])
+@pytest.mark.parametrize("unknown_axes", [0, 1])
+def test_zero_steps(engine, lengths, unknown_axes):
+    if engine == "unroll" and unknown_axes:
+        pytest.skip("needs a static number of steps")
+    (outputs, state), gradients = run(engine, lengths=lengths, steps=0, unknown_axes=unknown_axes)
+    assert outputs.shape == (0, BATCH, UNITS)
+    np.testing.assert_array_equal(state, harness.random_arrays((BATCH, UNITS))[0])
+    assert gradients[1].all()
+    assert not any(gradient.any() for gradient in gradients[2:])
+
+
+@every_engine
+@pytest.mark.parametrize("padding", [np.nan, np.inf])
+def test_padding_reaches_neither_results_nor_gradients(engine, padding):
+    harness.assert_close(run(engine, padding=padding), reference())
+
+
+@every_engine
+@pytest.mark.parametrize(
+    "use",
+    [lambda y, h: h, lambda y, h: y[-1], lambda y, h: tf.gather(y, [1, 1, 4])],
+    ids=["state", "last_output", "gathered"],
+)
+def test_partly_used_results(engine, use):
+    harness.assert_close(run(engine, use=use), reference(use=use))
+
+
+@every_engine
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float16", 2e-2), ("bfloat16", 0.15)])
+def test_half_precision(engine, dtype, tolerance):
+    if dtype == "bfloat16" and compat.TENSORFLOW_1:
+        pytest.skip("TensorFlow 1.15 has no CPU kernels for bfloat16")
+    harness.assert_close(run(engine, dtype=dtype), reference(), tolerance)
+
+
+@every_engine
+def test_double_precision(engine):
+    (results, gradients), expected = run(engine, dtype="float64"), reference(dtype="float64")
+    harness.assert_close([results, gradients[2:]], [expected[0], expected[1][2:]], 1e-12)
+
+
+@every_engine
+@pytest.mark.parametrize("mode", ["session_v2"] if compat.TENSORFLOW_1 else ["eager", "function"])
+def test_gradient_of_a_gradient(engine, mode):
+    def penalty(engine):
+        def make_model():
+            cell = harness.random_cell(DEPTH, UNITS)
+
+            def slopes(x, h0):
+                return harness.gradients_of(
+                    lambda: npu_dynamic_rnn(cell, x, h0, None, RAGGED, engine=engine),
+                    lambda results: tf.reduce_sum(results[0] ** 2) + tf.reduce_sum(results[1]),
+                    [x, h0],
+                )[1]
+
+            return lambda x, h0: harness.with_gradients(
+                lambda: slopes(x, h0), [x, h0], lambda: cell.weights
+            )
+
+        arrays = harness.random_arrays((STEPS, BATCH, DEPTH), (BATCH, UNITS))
+        return harness.evaluate(mode, make_model, arrays)
+
+    harness.assert_close(penalty(engine), penalty("unroll"), 1e-4)
+
+
+@harness.needs_tf2
+@every_engine
+def test_saved_model_runs_and_trains(engine, tmp_path):
+    x, h0 = harness.random_arrays((STEPS, BATCH, DEPTH), (BATCH, UNITS))
+    cell = harness.random_cell(DEPTH, UNITS)
+    module = tf.Module()
+    module.run = tf.function(
+        lambda x, h0: npu_dynamic_rnn(cell, x, h0, None, RAGGED, engine=engine)
+    )
+    module.run(tf.constant(x), tf.constant(h0))
+    module.kept = [harness.tf_variable(weight) for weight in cell.weights]
+    tf.saved_model.save(module, str(tmp_path))
+
+    loaded = tf.saved_model.load(str(tmp_path))
+    x, h0 = tf.constant(x), tf.constant(h0)
+    actual = harness.with_gradients(lambda: loaded.run(x, h0), [x, h0], lambda: loaded.kept)
+    harness.assert_close(actual, reference())
