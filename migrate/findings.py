@@ -22,6 +22,10 @@ class Finding:
     code: str
     message: str
     fix: tuple[Edit, ...] = ()
+    unsafe: bool = False
+    """The fix may change the meaning, so it is applied only on request."""
+    notes: tuple[str, ...] = ()
+    """What the fix assumes or warns of. Reported whenever the fix is shown or applied."""
 
 
 def apply_edits(text: str, edits: Iterable[Edit]) -> str:
