@@ -9,9 +9,9 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from .flow import Flow
-from .names import Names
-from .syntax import Tree
+from ..flow import Flow
+from ..names import Names
+from ..syntax import Tree
 
 _CELL_CLASS = re.compile(r"Cell|Wrapper")
 _CELL_MEMBERS = frozenset({"state_size", "output_size", "zero_state"})
