@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import itertools
 from typing import Any, Callable, TypeVar
 
 import tensorflow as tf
@@ -71,15 +72,22 @@ else:
             return super(_RNNCell, self).__call__(inputs, state, scope=scope, **kwargs)
 
         def _add_scoped_weight(self, name: str, shape: list[int], initializer: Any) -> Any:
-            try:
-                return self.add_weight(name, shape=shape, initializer=initializer)
-            except (ValueError, AttributeError):
-                if runs_in_sessions() or self._reuse or tf.compat.v1.get_variable_scope().reuse:
-                    raise
-            # A tf.function refuses a name that another cell has taken. Run eagerly, the same
-            # code gives each cell its own weights, so make them that way.
-            with tf.init_scope():
-                return self.add_weight(name, shape=shape, initializer=initializer)
+            must_share = self._reuse or tf.compat.v1.get_variable_scope().reuse is True
+            if not (must_share or runs_in_sessions()):
+                name = self._unused_name(name)
+            return self.add_weight(name, shape=shape, initializer=initializer)
+
+        def _unused_name(self, name: str) -> str:
+            """Give each cell of a TensorFlow 2 program its own weights, as eager code does.
+
+            A name that a cell took inside a tf.function stays taken. Another cell would be
+            refused it or, once eager code has opened a variable scope, silently share it.
+            """
+            self._set_scope(None)
+            stores = tf.compat.v1.get_collection(("__variable_store",))
+            taken = getattr(stores[0], "_vars", ()) if stores else ()
+            names = (f"{name}_{n}" if n else name for n in itertools.count())
+            return next(free for free in names if f"{self._scope.name}/{free}" not in taken)
 
         def _step_dtype(self, input_dtype: tf.DType | None) -> tf.DType:
             """The dtype that the step computes in when it is given inputs of `input_dtype`."""

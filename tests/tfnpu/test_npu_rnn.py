@@ -266,6 +266,7 @@ def test_static_shapes_are_kept_and_the_graph_does_not_grow(engine, control_flow
 
 @harness.needs_tf2
 def test_two_cells_in_one_function_get_their_own_weights():
+    v1.get_variable_scope()  # Opened eagerly, the root scope shares by default from then on.
     cells = [CudnnCompatibleGRUCell(UNITS) for _ in range(2)]
     first, second = tf.function(
         lambda x: [npu_dynamic_rnn(cell, x, dtype=tf.float32, engine="loop")[1] for cell in cells]
