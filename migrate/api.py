@@ -1,5 +1,6 @@
 """The functions of TensorFlow and Ascend that the rules know, and every path to each."""
 
+import re
 from dataclasses import dataclass
 
 
@@ -44,16 +45,40 @@ STATIC_BIDIRECTIONAL_RNN = Function(
 UNSTACK = Function("unstack", _ARRAY_MODULES, ("value", "num", "axis", "name"))
 SPLIT = Function("split", _ARRAY_MODULES, ("value", "num_or_size_splits", "axis", "num", "name"))
 STACK = Function("stack", _ARRAY_MODULES, ("values", "axis", "name"))
+CONCAT = Function("concat", _ARRAY_MODULES, ("values", "axis", "name"))
+TRANSPOSE = Function("transpose", _ARRAY_MODULES, ("a", "perm", "name", "conjugate"))
+RESHAPE = Function("reshape", _ARRAY_MODULES, ("tensor", "shape", "name"))
+SQUEEZE = Function("squeeze", _ARRAY_MODULES, ("input", "axis", "name"))
+EXPAND_DIMS = Function("expand_dims", _ARRAY_MODULES, ("input", "axis", "name"))
+PLACEHOLDER = Function("placeholder", _ARRAY_MODULES, ("dtype", "shape", "name"))
 
-ASCEND_STAR_IMPORT = "npu_bridge.npu_init"
-# What unbound names mean beside that import. It really does leak `tf`. It lacks the other
-# three, but Ascend's documented example uses them as if it did not.
-ASCEND_NAMES = {
-    "tf": "tensorflow",
-    "static_rnn": "tensorflow.nn.static_rnn",
-    "npu_unstack": "tensorflow.unstack",
-    "npu_stack": "tensorflow.stack",
-}
+UNROLLED = (STATIC_RNN, STATIC_BIDIRECTIONAL_RNN)
+REWRITTEN_NAMES = frozenset({*(rnn.name for rnn in UNROLLED), "CudnnCompatibleGRUCell"})
+
+ASCEND_PACKAGES = ("npu_bridge", "npu_device.compat.v1")
+"""Huawei's adapter on TensorFlow 1.15, and its copy on 2.6."""
+ASCEND_STAR_IMPORTS = tuple(f"{package}.npu_init" for package in ASCEND_PACKAGES)
+ASCEND_RNN = "estimator.npu.npu_rnn"
+
+_COMPAT = re.compile(r"^tensorflow(\.compat\.v[12])+\b")
+
+
+def without_compat(path: str) -> str:
+    return _COMPAT.sub("tensorflow", path)
+
+
+def ascend_names(star_module: str) -> dict[str, str]:
+    """What unbound names mean beside a star import of Huawei's; nothing for any other."""
+    if star_module not in ASCEND_STAR_IMPORTS:
+        return {}
+    return {
+        "tf": "tensorflow",
+        "npu_rnn": star_module.removesuffix("npu_init") + ASCEND_RNN,
+        # The import lacks these, but Ascend's documented example uses them as if it did not.
+        "static_rnn": "tensorflow.nn.static_rnn",
+        "npu_unstack": "tensorflow.unstack",
+        "npu_stack": "tensorflow.stack",
+    }
 
 
 def is_mentioned_in(data: bytes) -> bool:

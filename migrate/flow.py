@@ -2,6 +2,7 @@
 
 import bisect
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import libcst as cst
@@ -23,11 +24,18 @@ class _Variable:
     read_elsewhere: bool = False
     written_elsewhere: bool = False
     """Elsewhere is another scope, whose code may run at any time."""
+    cells: set[int] = field(default_factory=set)
+    by_origin: dict[cst.Name | None, list[cst.Name]] | None = None
+    """The reads, in the order of the text, under the write that each is sure to see."""
 
 
 class Flow:
-    def __init__(self, tree: Tree, names: Names) -> None:
+    def __init__(self, tree: Tree, names: Names, cell_starts: Sequence[int] = ()) -> None:
         self._tree = tree
+        self._cell_starts = cell_starts
+        self._reads: dict[str, list[cst.Name]] = defaultdict(list)
+        jumps = [*tree.all(cst.Break), *tree.all(cst.Continue)]
+        self._jumps = sorted(tree.span(jump).start for jump in jumps)
         self._names = names
         self._variables: dict[tuple[metadata.Scope | None, str], _Variable] = defaultdict(_Variable)
         self._occurrences: dict[str, list[cst.Name]] = defaultdict(list)
@@ -43,6 +51,40 @@ class Flow:
     def occurrences(self, spelling: str) -> list[cst.Name]:
         """Every read and write of a variable with that name, in any scope."""
         return self._occurrences[spelling]
+
+    def reads(self, spelling: str) -> list[cst.Name]:
+        """Every read of a variable with that name, in any scope."""
+        return self._reads[spelling]
+
+    def is_reflected(self, node: cst.CSTNode) -> bool:
+        """Whether the node's scope reads variables by name, as with `locals()`."""
+        return self._names.scope(node) in self._reflective_scopes
+
+    def is_attribute(self, target: cst.CSTNode) -> bool:
+        """Whether an assignment at this place makes an attribute of a class."""
+        return isinstance(self._names.scope(target), metadata.ClassScope)
+
+    def is_exported(self, target: cst.Name) -> bool:
+        """Whether code out of sight, such as an importer, could find the value under this name."""
+        return (
+            isinstance(self._owner(target), metadata.GlobalScope)
+            and not target.value.startswith("_")
+            and not self._is_always_overwritten(self._variable(target), target)
+        )
+
+    def last_write(self, read: cst.Name) -> cst.Name | None:
+        """The nearest write above `read`, which need not be the one that it sees."""
+        variable = self._variable(read)
+        earlier = self._writes_until(variable, self._tree.span(read).start)
+        return variable.writes[earlier - 1] if earlier else None
+
+    def constant(self, node: cst.BaseExpression) -> cst.BaseExpression:
+        """Like `value`, but also follows a name that is bound once, in any scope."""
+        if isinstance(node, cst.Name) and len(writes := self._variable(node).writes) == 1:
+            assignment = self.assignment(writes[0])
+            if assignment and assignment.targets[0].target is writes[0]:
+                return assignment.value
+        return self.value(node)
 
     def assignment(self, target: cst.Name) -> cst.Assign | None:
         """The statement `target = ...` or `a, target = ...`, if it has a line to itself."""
@@ -60,10 +102,9 @@ class Flow:
         variable = self._variable(read)
         if variable.written_elsewhere or self._owner(read) is not self._names.scope(read):
             return None
-        earlier = self._writes_until(variable, self._tree.span(read).start)
-        if not earlier:
+        write = self.last_write(read)
+        if write is None or self._cell(write) != self._cell(read):
             return None
-        write = variable.writes[earlier - 1]
         if self.assignment(write) and self._tree.contains(self._block(write), read):
             return None if self._is_written_between(variable, write, read) else write
         return None
@@ -77,27 +118,27 @@ class Flow:
     def readers(self, target: cst.Name) -> list[cst.Name] | None:
         """All reads of the value assigned to `target`, provided that they see no other."""
         variable = self._variable(target)
-        scope = self._names.scope(target)
         if (
             variable.read_elsewhere
             or variable.written_elsewhere
-            or isinstance(scope, metadata.ClassScope)
-            or scope in self._reflective_scopes
+            or len(variable.cells) > 1
+            or self.is_attribute(target)
+            or self.is_reflected(target)
         ):
             return None
 
-        overwritten = self._is_always_overwritten(variable, target)
-        repeats = any(isinstance(node, _LOOPS) for node in self._tree.ancestors(target))
-        assigned = self._takes_effect(target)
-        readers = []
-        for read in variable.reads:
-            origin = self.origin(read)
-            comes_later = repeats or self._tree.span(read).start > assigned
-            if origin is target:
-                readers.append(read)
-            elif origin is None and comes_later and not overwritten:
+        if variable.by_origin is None:
+            variable.by_origin = defaultdict(list)
+            for read in sorted(variable.reads, key=self._tree.span):
+                variable.by_origin[self.origin(read)].append(read)
+        if unsure := variable.by_origin[None]:
+            repeats = any(isinstance(node, _LOOPS) for node in self._tree.ancestors(target))
+            # A notebook's cell can be run again, and then starts from what it left.
+            repeats |= bool(variable.cells)
+            comes_later = repeats or self._tree.span(unsure[-1]).start > self._takes_effect(target)
+            if comes_later and not self._is_always_overwritten(variable, target):
                 return None
-        return readers
+        return variable.by_origin[target]
 
     def keeps_its_value(self, name: cst.Name, until: cst.CSTNode) -> bool:
         """Whether nothing rebinds `name` after its own statement and before `until`."""
@@ -109,17 +150,35 @@ class Flow:
         match parent:
             case cst.Attribute(attr=label) | cst.Arg(keyword=label) if label is name:
                 return
+        # The `rnn` in `from rnn import cell` is no variable.
+        whole = self._dotted(name)
+        if isinstance(self._tree.parent(whole), cst.ImportFrom):
+            return
+        if isinstance(alias := self._tree.parent(whole), cst.ImportAlias) and alias.asname:
+            return
         self._occurrences[name.value].append(name)
         stores = context is metadata.ExpressionContext.STORE
         writes = stores or context is metadata.ExpressionContext.DEL or isinstance(parent, _BINDERS)
         variable = self._variable(name)
         elsewhere = self._owner(name) is not self._names.scope(name)
+        if self._cell_starts and isinstance(self._owner(name), metadata.GlobalScope):
+            variable.cells.add(self._cell(name))
         if writes:
             variable.writes.append(name)
             variable.written_elsewhere |= elsewhere
         if not stores or isinstance(parent, cst.AugAssign):
             variable.reads.append(name)
             variable.read_elsewhere |= elsewhere
+            if not isinstance(self._tree.parent(whole), _BINDERS):
+                self._reads[name.value].append(name)
+
+    def _dotted(self, node: cst.CSTNode) -> cst.CSTNode:
+        while isinstance(parent := self._tree.parent(node), cst.Attribute):
+            node = parent
+        return node
+
+    def _cell(self, node: cst.CSTNode) -> int:
+        return bisect.bisect_right(self._cell_starts, self._tree.span(node).start)
 
     def _owner(self, name: cst.Name) -> metadata.Scope | None:
         bindings = self._names.bindings(name)
@@ -156,14 +215,14 @@ class Flow:
     def _is_always_overwritten(self, variable: _Variable, target: cst.Name) -> bool:
         """Whether every way out of the target's block passes the variable's next assignment."""
         assigned = self._takes_effect(target)
-        following = variable.writes[self._writes_until(variable, assigned) :]
-        if not following or not self.assignment(following[0]):
+        index = self._writes_until(variable, assigned)
+        if index == len(variable.writes) or not self.assignment(variable.writes[index]):
             return False
-        replaced = self._takes_effect(following[0])
-        jumps = [*self._tree.all(cst.Break), *self._tree.all(cst.Continue)]
+        following = variable.writes[index]
+        replaced = self._takes_effect(following)
         return (
-            self._block(following[0]) is self._block(target)
-            and not any(assigned < self._tree.span(jump).start < replaced for jump in jumps)
+            self._block(following) is self._block(target)
+            and bisect.bisect(self._jumps, assigned) == bisect.bisect(self._jumps, replaced)
             and not any(isinstance(n, cst.Try | cst.TryStar) for n in self._tree.ancestors(target))
         )
 

@@ -1,36 +1,59 @@
 """Everything that a rule can ask about one file."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property
+from typing import TypeVar, cast
 
 import libcst as cst
 
 from . import api
 from .findings import Edit, Finding
 from .flow import Flow
-from .hazards import find_hazard
 from .names import Names
+from .options import Options
 from .syntax import Tree
+
+Result = TypeVar("Result")
+
+_DEFAULTS = Options()
 
 
 class Module:
-    def __init__(self, text: str) -> None:
+    """A Python file, or a notebook's code cells joined, with the offsets at which they start."""
+
+    def __init__(
+        self, text: str, options: Options = _DEFAULTS, cell_starts: Sequence[int] = ()
+    ) -> None:
         self.tree = Tree(text)
         self.names = Names(self.tree)
+        self.options = options
+        self.cell_starts = cell_starts
+        self._answers: dict[Hashable, object] = {}
 
     @cached_property
     def flow(self) -> Flow:
-        return Flow(self.tree, self.names)
+        return Flow(self.tree, self.names, self.cell_starts)
 
-    @cached_property
-    def hazard(self) -> str | None:
-        """Why a loop might compute something else than an unrolled call does in this file."""
-        return find_hazard(self.tree, self.names, self.flow)
+    def once(self, question: Callable[..., Result], *arguments: Hashable) -> Result:
+        """`question(self, *arguments)`, remembered, so that no call rescans the whole file."""
+        key = question, arguments
+        if key not in self._answers:
+            self._answers[key] = question(self, *arguments)
+        return cast(Result, self._answers[key])
 
     def possible_calls(self, function: api.Function) -> Iterator[cst.Call]:
         return (call for call in self.tree.all(cst.Call) if self.names.may_be(call.func, function))
 
     def finding(
-        self, node: cst.CSTNode, code: str, message: str, fix: tuple[Edit, ...] = ()
+        self,
+        node: cst.CSTNode,
+        code: str,
+        message: str,
+        fix: tuple[Edit, ...] = (),
+        *,
+        unsafe: bool = False,
+        notes: tuple[str, ...] = (),
+        needs: tuple[str, ...] = (),
     ) -> Finding:
-        return Finding(self.tree.line(node), self.tree.column(node), code, message, fix)
+        line, column = self.tree.line(node), self.tree.column(node)
+        return Finding(line, column, code, message, fix, unsafe=unsafe, notes=notes, needs=needs)

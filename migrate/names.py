@@ -1,7 +1,5 @@
 """What an expression refers to, followed through scopes, imports and aliases."""
 
-import re
-
 import libcst as cst
 from libcst import metadata
 from libcst.helpers import get_full_name_for_node
@@ -9,8 +7,8 @@ from libcst.helpers import get_full_name_for_node
 from . import api
 from .syntax import Tree
 
-_COMPAT = re.compile(r"^tensorflow(\.compat\.v[12])+\b")
 _UNKNOWN: frozenset[str | None] = frozenset({None})
+_Key = tuple[metadata.Scope, str]
 
 
 class Names:
@@ -20,9 +18,15 @@ class Names:
         self.star_imports = [
             node for node in tree.all(cst.ImportFrom) if isinstance(node.names, cst.ImportStar)
         ]
-        self._foreign_stars = [
-            node for node in self.star_imports if _module_of(node) != api.ASCEND_STAR_IMPORT
-        ]
+        self._star_names: dict[str, str] = {}
+        self._foreign_stars = []
+        for star in self.star_imports:
+            known = _known_names(module_of(star))
+            self._star_names |= known
+            if not known:
+                self._foreign_stars.append(star)
+        self._bindings: dict[_Key, list[metadata.Assignment]] = {}
+        self._resolved: dict[_Key, frozenset[str | None]] = {}
 
     def scope(self, node: cst.CSTNode) -> metadata.Scope:
         # libcst gives some nodes no scope, such as the names in an import.
@@ -32,14 +36,14 @@ class Names:
 
     def bindings(self, name: cst.Name) -> list[metadata.Assignment]:
         """Every place in the file that binds the variable, whether before or after `name`."""
-        found = self.scope(name)[name.value]
-        return [binding for binding in found if isinstance(binding, metadata.Assignment)]
+        key = scope, spelling = self.scope(name), name.value
+        if key not in self._bindings:
+            self._bindings[key] = [b for b in scope[spelling] if isinstance(b, metadata.Assignment)]
+        return self._bindings[key]
 
     def paths(self, node: cst.BaseExpression) -> frozenset[str | None]:
         """The dotted paths that `node` may stand for, with None for a value of unknown origin."""
-        return frozenset(
-            path and _COMPAT.sub("tensorflow", path) for path in self._paths(node, frozenset())
-        )
+        return frozenset(path and api.without_compat(path) for path in self._paths(node))
 
     def must_be(self, node: cst.BaseExpression, function: api.Function) -> bool:
         return self.paths(node) <= function.paths and not self._star_may_rebind(node)
@@ -62,26 +66,28 @@ class Names:
                     return function
         return None
 
-    def _paths(self, node: cst.BaseExpression, seen: frozenset[cst.Name]) -> frozenset[str | None]:
+    def _paths(self, node: cst.BaseExpression) -> frozenset[str | None]:
         if isinstance(node, cst.Attribute):
-            owners = self._paths(node.value, seen)
+            owners = self._paths(node.value)
             return frozenset(owner and f"{owner}.{node.attr.value}" for owner in owners)
-        if not isinstance(node, cst.Name) or node in seen:
+        if not isinstance(node, cst.Name):
             return _UNKNOWN
         if bindings := self.bindings(node):
-            return frozenset().union(*(self._bound_paths(b, seen | {node}) for b in bindings))
-        if self.star_imports and not self._foreign_stars:
-            return frozenset({api.ASCEND_NAMES.get(node.value)})
-        return _UNKNOWN
+            key = bindings[0].scope, node.value
+            if key not in self._resolved:
+                self._resolved[key] = _UNKNOWN  # What a circular alias finds.
+                self._resolved[key] = frozenset().union(*map(self._bound_paths, bindings))
+            return self._resolved[key]
+        if self._foreign_stars and node.value != "tf":
+            return _UNKNOWN
+        return frozenset({self._star_names.get(node.value)})
 
-    def _bound_paths(
-        self, binding: metadata.Assignment, seen: frozenset[cst.Name]
-    ) -> frozenset[str | None]:
+    def _bound_paths(self, binding: metadata.Assignment) -> frozenset[str | None]:
         node = binding.node
         if isinstance(node, cst.Import | cst.ImportFrom):
             return frozenset(path for name, path in imported_names(node) if name == binding.name)
         if isinstance(target := self._tree.parent(node), cst.AssignTarget):
-            return self._paths(cst.ensure_type(self._tree.parent(target), cst.Assign).value, seen)
+            return self._paths(cst.ensure_type(self._tree.parent(target), cst.Assign).value)
         return _UNKNOWN
 
     def _star_may_rebind(self, node: cst.BaseExpression) -> bool:
@@ -102,13 +108,20 @@ def imported_names(node: cst.Import | cst.ImportFrom) -> list[tuple[str, str]]:
     for alias in node.names:
         name = alias.evaluated_name
         if isinstance(node, cst.ImportFrom):
-            path = f"{_module_of(node)}.{name}"
+            path = f"{module_of(node)}.{name}"
         else:
             path = name = name if alias.asname else name.partition(".")[0]
         bound.append((alias.evaluated_alias or name, path))
     return bound
 
 
-def _module_of(node: cst.ImportFrom) -> str:
+def _known_names(star_module: str) -> dict[str, str]:
+    """The names of interest that a star import gives; none if the module is not known."""
+    if api.without_compat(star_module) in api.STATIC_RNN.modules:
+        return {rnn.name: f"{star_module}.{rnn.name}" for rnn in api.UNROLLED}
+    return api.ascend_names(star_module)
+
+
+def module_of(node: cst.ImportFrom) -> str:
     module = get_full_name_for_node(node.module) if node.module else None
     return "." * len(node.relative) + (module or "")
