@@ -42,9 +42,9 @@ class Flow:
         self._reflective_scopes = {
             names.scope(call) for call in tree.all(cst.Call) if _reads_variables_by_name(call)
         }
-        contexts = tree.wrapper.resolve(metadata.ExpressionContextProvider)
+        self._contexts = tree.wrapper.resolve(metadata.ExpressionContextProvider)
         for name in tree.all(cst.Name):
-            self._record(name, contexts.get(name))
+            self._record(name, self._contexts.get(name))
         for variable in self._variables.values():
             variable.writes.sort(key=self._takes_effect)
 
@@ -63,6 +63,13 @@ class Flow:
     def is_attribute(self, target: cst.CSTNode) -> bool:
         """Whether an assignment at this place makes an attribute of a class."""
         return isinstance(self._names.scope(target), metadata.ClassScope)
+
+    def is_local(self, node: cst.CSTNode) -> bool:
+        return isinstance(self._names.scope(node), metadata.FunctionScope)
+
+    def is_written(self, node: cst.BaseExpression) -> bool:
+        """Whether the attribute or subscript is assigned to or deleted."""
+        return self._contexts.get(node) is not metadata.ExpressionContext.LOAD
 
     def is_exported(self, target: cst.Name) -> bool:
         """Whether code out of sight, such as an importer, could find the value under this name."""

@@ -1,4 +1,6 @@
-"""Recognises `unstack` and `stack` on axis 0, called directly or through a plain wrapper."""
+"""Recognises the ways to cut a tensor into steps and to join steps into a tensor."""
+
+from typing import NamedTuple
 
 import libcst as cst
 
@@ -10,30 +12,156 @@ from .syntax import bind_arguments
 _Arguments = dict[str, cst.BaseExpression]
 
 
-def axis_zero_operand(
-    module: Module, call: cst.Call, function: api.Function
-) -> cst.BaseExpression | None:
-    """What `call` stacks or unstacks, or None if it is not a call of `function`.
+class Cut(NamedTuple):
+    """The steps are `tensor` unstacked on `axis`. With a `count`, its shape may lack theirs."""
 
-    Raises:
-        Declined: It is such a call, but it does more than stack or unstack axis 0.
-    """
-    if module.names.must_be(call.func, function):
-        arguments = _values(call, function.parameters)
-    else:
-        arguments = _through_wrapper(module, call, function)
-    operand = arguments.pop(function.parameters[0], None)
-    if operand is None:
+    tensor: cst.BaseExpression
+    axis: int
+    count: cst.BaseExpression | None
+
+
+class Join(NamedTuple):
+    """The expression `node` is the steps stacked on `axis`."""
+
+    node: cst.BaseExpression
+    axis: int
+
+
+def cut(module: Module, node: cst.BaseExpression) -> Cut | None:
+    """Matches an unstack, or `[tf.squeeze(piece, axis) for piece in tf.split(x, n, axis)]`."""
+    if unstack := arguments(module, node, api.UNSTACK):
+        axis = integer(module, unstack["axis"]) if "axis" in unstack else 0
+        return None if axis is None else Cut(unstack["value"], axis, unstack.get("num"))
+    if mapped := _plain_comprehension(node):
+        squeeze = arguments(module, mapped.element, api.SQUEEZE)
+        split = arguments(module, mapped.source, api.SPLIT)
+        if split and "num" not in split and _is_named(squeeze.get("input"), mapped.variable):
+            axis = integer(module, split["axis"]) if "axis" in split else 0
+            squeezed = squeeze.get("axis")
+            if axis is not None and _integers(module, squeezed) == [axis]:
+                return Cut(split["value"], axis, split.get("num_or_size_splits"))
+    return None
+
+
+def join(module: Module, steps: cst.Name) -> Join | None:
+    """Matches the expression around `steps` that only puts them into one tensor."""
+    parent = module.tree.parent(steps)
+    if isinstance(parent, cst.CompFor):
+        return _expanded_and_concatenated(module, steps, module.tree.parent(parent))
+    call = call_around(module, steps)
+    if call is None:
         return None
+    stack = arguments(module, call, api.STACK)
+    if stack.get("values") is steps:
+        axis = integer(module, stack["axis"]) if "axis" in stack else 0
+        return None if axis is None else Join(call, axis)
 
-    place = f"the {function.name} on line {module.tree.line(call)}"
-    if "axis" in arguments and module.tree.code(arguments.pop("axis")) != "0":
-        raise Declined(f"{place} is not plainly on axis 0")
-    # `num` can supply a length that the tensor's shape lacks, and a `name` may be looked up.
-    for parameter, value in arguments.items():
-        if module.tree.code(value) != "None":
-            raise Declined(f"{place} has a `{parameter}`, which would be lost")
-    return operand
+    # A reshape sees only the order of the elements, which is that of a stack on the same axis.
+    concat = arguments(module, call, api.CONCAT)
+    reshape = call_around(module, call)
+    if (
+        concat.get("values") is steps
+        and reshape
+        and module.names.must_be(reshape.func, api.RESHAPE)
+    ):
+        axis = integer(module, concat.get("axis"))
+        if axis is not None and reshape.args[0].value is call and not reshape.args[0].keyword:
+            return Join(call, axis)
+    return None
+
+
+def swapped(module: Module, node: cst.BaseExpression) -> cst.BaseExpression | None:
+    """The operand, if `node` is a transpose that swaps the first two axes and no others."""
+    transpose = arguments(module, node, api.TRANSPOSE)
+    order = _integers(module, transpose.get("perm")) if "conjugate" not in transpose else None
+    return transpose["a"] if order and order == [1, 0, *range(2, len(order))] else None
+
+
+def call_around(module: Module, node: cst.BaseExpression) -> cst.Call | None:
+    """The call that `node` is an argument of."""
+    argument = module.tree.parent(node)
+    call = module.tree.parent(argument) if isinstance(argument, cst.Arg) else None
+    return call if isinstance(call, cst.Call) else None
+
+
+def arguments(module: Module, node: cst.CSTNode, function: api.Function) -> _Arguments:
+    """What `node` passes to `function`, directly or through a plain wrapper, apart from None.
+
+    Empty unless `node` is such a call and can be taken away: a `name` may be looked up.
+    """
+    if not isinstance(node, cst.Call):
+        return {}
+    try:
+        if module.names.must_be(node.func, function):
+            passed = _values(node, function.parameters)
+        else:
+            passed = _through_wrapper(module, node, function)
+    except Declined:
+        return {}
+    given = {name: value for name, value in passed.items() if not _is_named(value, "None")}
+    return given if function.parameters[0] in given and "name" not in given else {}
+
+
+def integer(module: Module, node: cst.BaseExpression | None) -> int | None:
+    match module.flow.constant(node) if node else None:
+        case cst.Integer() as number:
+            return number.evaluated_value
+        case cst.UnaryOperation(operator=cst.Minus(), expression=cst.Integer() as number):
+            return -number.evaluated_value
+    return None
+
+
+def _integers(module: Module, node: cst.BaseExpression | None) -> list[int | None] | None:
+    """A list or tuple of integers; or one integer, which TensorFlow takes for such a list."""
+    if node is None or (isinstance(node, cst.Name) and module.once(_may_be_mutated, node.value)):
+        return None
+    value = module.flow.constant(node)
+    if not isinstance(value, cst.List | cst.Tuple):
+        return [integer(module, node)]
+    return [
+        integer(module, e.value) if isinstance(e, cst.Element) else None for e in value.elements
+    ]
+
+
+def _may_be_mutated(module: Module, spelling: str) -> bool:
+    calls = [call_around(module, read) for read in module.flow.reads(spelling)]
+    paths = {path for call in calls for path in (module.names.paths(call.func) if call else [None])}
+    return not all(path and path.startswith("tensorflow.") for path in paths)
+
+
+class _Comprehension(NamedTuple):
+    element: cst.BaseExpression
+    variable: str
+    source: cst.BaseExpression
+
+
+def _plain_comprehension(node: cst.CSTNode) -> _Comprehension | None:
+    if isinstance(node, cst.ListComp):
+        loop = node.for_in
+        if isinstance(loop.target, cst.Name) and not (loop.ifs or loop.inner_for_in):
+            return _Comprehension(node.elt, loop.target.value, loop.iter)
+    return None
+
+
+def _expanded_and_concatenated(module: Module, steps: cst.Name, node: cst.CSTNode) -> Join | None:
+    """Matches `tf.concat([tf.expand_dims(step, axis) for step in steps], axis)`."""
+    mapped = _plain_comprehension(node)
+    call = call_around(module, node) if isinstance(node, cst.ListComp) else None
+    if not (mapped and call and mapped.source is steps):
+        return None
+    concat = arguments(module, call, api.CONCAT)
+    axis = integer(module, concat.get("axis"))
+    if axis is None or concat["values"] is not node:
+        return None
+    expand = arguments(module, mapped.element, api.EXPAND_DIMS)
+    if _is_named(expand.get("input"), mapped.variable):
+        return Join(call, axis) if integer(module, expand.get("axis")) == axis else None
+    indexed = module.tree.code(mapped.element).replace(" ", "") == f"{mapped.variable}[:,None]"
+    return Join(call, axis) if indexed and axis == 1 else None
+
+
+def _is_named(node: cst.CSTNode | None, spelling: str) -> bool:
+    return isinstance(node, cst.Name) and node.value == spelling
 
 
 def _values(call: cst.Call, parameters: tuple[str, ...]) -> _Arguments:

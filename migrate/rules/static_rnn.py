@@ -1,58 +1,54 @@
 """`static_rnn` copies its cell into the graph once for every step.
 
-`npu_rnn.npu_dynamic_rnn` computes the same in one loop, on a time-major tensor. So
+Long sequences then make a graph that is slow to build and to compile.
+`npu_rnn.npu_dynamic_rnn` computes the same values in one loop, with the same variables.
 
-    steps = tf.unstack(x, axis=0)
-    outputs, state = tf.nn.static_rnn(cell, steps, dtype=tf.float32)
-    outputs = tf.stack(outputs, axis=0)
+## Example
+
+```python
+steps = tf.unstack(x, axis=1)
+outputs, state = tf.nn.static_rnn(cell, steps, dtype=tf.float32)
+outputs = tf.stack(outputs, axis=1)
+```
 
 becomes
 
-    outputs, state = npu_rnn.npu_dynamic_rnn(cell, inputs=x, dtype=tf.float32)
+```python
+outputs, state = npu_rnn.npu_dynamic_rnn(cell, inputs=x, dtype=tf.float32, time_major=False)
+```
 
-provided that nothing else uses either list. Any other call is reported with the reason.
+Where the code needs its lists, it keeps them:
+
+```python
+outputs, state = npu_rnn.npu_dynamic_rnn(cell, npu_rnn.stack_steps(steps), dtype=tf.float32)
+outputs = npu_rnn.unstack_steps(outputs)
+```
+
+## When a call is left alone
+
+- The name is not sure to be TensorFlow's function, or the call is inside a copy of it.
+- `*` or `**` hides the cell or the inputs. Pass those two by themselves.
+- A loop could compute something else: the cell's Python has effects at every step, a gradient
+  is taken to single steps or of another gradient, or dropout has a `seed`.
+
+## Unsafe fix
+
+A `static_rnn` imported from the project's own code moves only with `--unsafe-fixes`. An edited
+copy may name its variables differently, so check that your checkpoints still load.
 """
 
 from collections.abc import Iterator
 
-import libcst as cst
-
-from .. import api, editing, runtime_import
-from ..errors import Declined
-from ..findings import Edit, Finding
-from ..folding import fold_inputs, fold_outputs
+from .. import api, unrolled
+from ..findings import Finding
 from ..module import Module
-from ..syntax import bind_arguments
 
 CODE = "NPU001"
 
-_REPLACEMENT = f"{runtime_import.NAME}.npu_dynamic_rnn"
+_REWRITE = unrolled.Rewrite(
+    CODE, api.STATIC_RNN, "npu_dynamic_rnn", cells=("cell",), states=("state",), on_ascend=True
+)
 
 
 def check(module: Module) -> Iterator[Finding]:
-    for call in module.possible_calls(api.STATIC_RNN):
-        try:
-            fix = _fix(module, call)
-        except Declined as reason:
-            yield module.finding(call, CODE, f"static_rnn left alone: {reason}")
-        else:
-            yield module.finding(call, CODE, f"static_rnn can become {_REPLACEMENT}", fix)
-
-
-def _fix(module: Module, call: cst.Call) -> tuple[Edit, ...]:
-    if not module.names.must_be(call.func, api.STATIC_RNN):
-        raise Declined(f"`{module.tree.code(call.func)}` is not sure to be TensorFlow's function")
-    if module.hazard:
-        raise Declined(module.hazard)
-    runtime_import.require_available(module, call)
-
-    # The two functions take the same arguments in the same order, so the others stay as written.
-    inputs = bind_arguments(call, api.STATIC_RNN.parameters).get("inputs")
-    if inputs is None:
-        raise Declined("it has no `inputs` argument")
-    return (
-        Edit(*module.tree.span(call.func), _REPLACEMENT),
-        *editing.name_argument(module.tree, call, inputs, "inputs"),
-        *fold_inputs(module, call, inputs.value),
-        *fold_outputs(module, call),
-    )
+    return unrolled.check(module, _REWRITE)

@@ -1,0 +1,132 @@
+"""Hands a call the tensor that its steps were cut from."""
+
+from typing import NamedTuple
+
+import libcst as cst
+from libcst import matchers
+
+from .. import api, editing, stacking
+from ..findings import Edit
+from ..module import Module
+from . import values
+
+
+class Input(NamedTuple):
+    """Edits after which the call's argument is a tensor with its steps on `axis`."""
+
+    edits: list[Edit]
+    axis: int
+    has_static_steps: bool
+
+
+def choices(module: Module, call: cst.Call, steps: cst.BaseExpression) -> list[Input]:
+    """The ways to fold the code that made `steps`, the one that removes the most first."""
+    node = _sole_value(module, steps)
+    cut = stacking.cut(module, node) if node else None
+    if node is None or cut is None or cut.axis not in (0, 1):
+        return []
+    if values.may_be_list(module, cut.tensor):  # A loop would take it for a nest.
+        return []
+    if cut.count is not None and not _is_plain(module, cut.count):
+        return []
+
+    static = cut.count is None or _is_declared(module, cut)
+    direct = _replace(module, call, steps, node, cut.tensor)
+    found = [Input(direct, cut.axis, static)]
+
+    transpose = _sole_value(module, cut.tensor)
+    operand = stacking.swapped(module, transpose) if transpose else None
+    if transpose is None or operand is None or values.may_be_list(module, operand):
+        return found
+    if stacking.arguments(module, module.flow.value(operand), api.STACK):
+        return found
+    if transpose is cut.tensor:
+        found.insert(0, Input(_replace(module, call, steps, node, operand), 1 - cut.axis, static))
+    elif _can_drop(module, call, cut.tensor, transpose, operand):
+        dropped = editing.remove_line(module.tree, module.tree.statement(transpose))
+        found.insert(0, Input([dropped, *direct], 1 - cut.axis, static))
+    return found
+
+
+def _sole_value(module: Module, node: cst.BaseExpression) -> cst.BaseExpression | None:
+    """The expression that gives `node` its value, if nothing else sees that value."""
+    if not isinstance(node, cst.Name):
+        return node
+    tree, flow = module.tree, module.flow
+    target, value = flow.origin(node), flow.value(node)
+    if target is None or value is node or flow.readers(target) != [node]:
+        return None
+    # Code that the reader's block does not hold may be under a device or a control dependency.
+    return value if tree.contains(tree.parent(tree.statement(value)), node) else None
+
+
+def _is_plain(module: Module, node: cst.BaseExpression) -> bool:
+    """Whether leaving out the expression can change nothing."""
+    return isinstance(node, cst.Integer) or values.is_dotted_name(module.tree.code(node))
+
+
+def _is_declared(module: Module, cut: stacking.Cut) -> bool:
+    """Whether the tensor is a placeholder whose shape already has the count of steps."""
+    assert cut.count is not None
+    placeholder = stacking.arguments(module, module.flow.value(cut.tensor), api.PLACEHOLDER)
+    shape, count = placeholder.get("shape"), stacking.integer(module, cut.count)
+    if count is None or not isinstance(shape, cst.List | cst.Tuple):
+        return False
+    sizes = [stacking.integer(module, e.value) for e in shape.elements]
+    is_plain = all(isinstance(element, cst.Element) for element in shape.elements)
+    return is_plain and sizes[cut.axis : cut.axis + 1] == [count]
+
+
+def _replace(
+    module: Module,
+    call: cst.Call,
+    steps: cst.BaseExpression,
+    node: cst.BaseExpression,
+    tensor: cst.BaseExpression,
+) -> list[Edit]:
+    """Makes `steps`, whose value is `node`, stand for the `tensor` inside that."""
+    tree = module.tree
+    if node is not steps and _can_move(module, tensor, call, steps):
+        return [
+            editing.remove_line(tree, tree.statement(node)),
+            Edit(*tree.span(steps), tree.code(tensor)),
+        ]
+    return editing.unwrap(tree, node, tensor)
+
+
+def _can_move(
+    module: Module, tensor: cst.BaseExpression, call: cst.Call, steps: cst.BaseExpression
+) -> bool:
+    """Whether `tensor`, written in place of `steps`, is sure to give the same value."""
+    tree = module.tree
+    if isinstance(tensor, cst.Name):
+        return module.flow.keeps_its_value(tensor, until=steps)
+    if not values.is_dotted_name(tree.code(tensor)):
+        return False
+    # Any code that runs in between could set an attribute.
+    statement = tree.statement(call)
+    if not isinstance(statement, cst.SimpleStatementLine) or len(statement.body) > 1:
+        return False
+    gap = tree.text[tree.lines(tree.statement(tensor)).end : tree.lines(statement).start]
+    return all(line.lstrip()[:1] in ("", "#") for line in gap.splitlines()) and all(
+        other is call or tree.span(other) > tree.span(steps)
+        for other in matchers.findall(statement, matchers.Call())
+    )
+
+
+def _can_drop(
+    module: Module,
+    call: cst.Call,
+    read: cst.BaseExpression,
+    transpose: cst.BaseExpression,
+    operand: cst.BaseExpression,
+) -> bool:
+    """Whether the transpose is the statement `x = tf.transpose(x, ...)`, and can go."""
+    tree = module.tree
+    target = module.flow.origin(read) if isinstance(read, cst.Name) else None
+    return (
+        target is not None
+        and tree.code(operand) == target.value
+        and not module.flow.is_exported(target)
+        and editing.block_survives(tree, tree.statement(transpose), call)
+    )
