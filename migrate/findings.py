@@ -26,6 +26,8 @@ class Finding:
     """The fix may change the meaning, so it is applied only on request."""
     notes: tuple[str, ...] = ()
     """What the fix assumes or warns of. Reported whenever the fix is shown or applied."""
+    needs: tuple[str, ...] = ()
+    """What the fix asked `imports.name_for` for, and so needs imported."""
 
 
 def apply_edits(text: str, edits: Iterable[Edit]) -> str:
