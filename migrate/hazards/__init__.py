@@ -1,22 +1,41 @@
-"""Whether a loop computes what an unrolled call does."""
+"""Whether a loop computes what an unrolled call does.
 
+`values` says where each value of a file may come from. On top of it, `cells` follows a cell to
+the code of its step, `effects` and `seeds` judge that code, and `gradients` looks at what the file
+differentiates. A false alarm leaves a call for its author to move; a miss would change their numbers.
+"""
+
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import libcst as cst
 
 from ..errors import Declined
-from .coarse import find_hazard
+from .cells import Cells
+from .gradients import Gradients
+from .values import Values
+from .verdict import Hazard
 
 if TYPE_CHECKING:
     from ..module import Module
 
-__all__ = ["assess", "find_hazard"]
+__all__ = ["assess"]
 
 
 def assess(
     module: "Module", call: cst.Call, cells: list[cst.BaseExpression], inputs: cst.BaseExpression
 ) -> list[str]:
     """Returns what must be assumed for `call` to move. Raises Declined if it has to stay."""
-    if hazard := find_hazard(module.tree, module.names, module.flow):
-        raise Declined(hazard)
-    return []
+    cell_checks, gradient_checks = _checks(module)
+    found = [each for cell in cells for each in cell_checks.check(cell)]
+    found += gradient_checks.check(call, inputs)
+    for each in found:
+        if isinstance(each, Hazard):
+            raise Declined(f"line {module.tree.line(each.node)} {each.what}")
+    return list(dict.fromkeys(each.what for each in found))
+
+
+@lru_cache(maxsize=1)  # Files are read one after another, and each is analysed once.
+def _checks(module: "Module") -> tuple[Cells, Gradients]:
+    values = Values(module.tree, module.names, module.flow)
+    return Cells(values), Gradients(values)
