@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import platform
+import os
 import sys
 
 _OLDEST_PYTHON = (3, 10)
@@ -13,7 +13,7 @@ It only edits text, so give it an environment of its own, without TensorFlow:
 
     python3.11 -m venv ~/tfnpu-migrate
     ~/tfnpu-migrate/bin/pip install --no-deps <path of the tfnpu checkout>
-    ~/tfnpu-migrate/bin/pip install 'libcst>=1.8'
+    ~/tfnpu-migrate/bin/pip install 'libcst>=1.8' 'pathspec>=0.12' tqdm
     ~/tfnpu-migrate/bin/tfnpu-migrate --diff <your code>
 
 The migrated code runs here, on the TensorFlow you already have."""
@@ -21,12 +21,23 @@ The migrated code runs here, on the TensorFlow you already have."""
 
 def main() -> int:
     if sys.version_info < _OLDEST_PYTHON:
-        print(_HOW_TO_INSTALL.format(version=platform.python_version()), file=sys.stderr)
+        print(_HOW_TO_INSTALL.format(version=sys.version.split()[0]), file=sys.stderr)
         return 2
 
     from .cli import run
 
-    return run(sys.argv[1:])
+    try:
+        return run(sys.argv[1:])
+    except KeyboardInterrupt:
+        print("Interrupted. Each file is either as it was or fully rewritten.", file=sys.stderr)
+        return 130
+    except OSError as error:
+        # A broken pipe means that the reader has seen enough, as in `| head`.
+        if not isinstance(error, BrokenPipeError):
+            print(f"tfnpu-migrate: error: {error}", file=sys.stderr)
+        # Python would try to flush the rest on its way out, and complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 2
 
 
 if __name__ == "__main__":

@@ -4,65 +4,96 @@ import argparse
 import io
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 
-from . import api, files
+from . import arguments, files, workers
+from .diff import unified_diff
+from .discovery import Finder
 from .errors import FileError
+from .outcome import Outcome, may_matter
 from .report import Report
-from .source import Source
 
 
 def run(argv: Sequence[str]) -> int:
     """Runs the command and returns its exit code."""
-    options = _parser().parse_args(argv)
+    given = arguments.parse(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A file's name may hold characters that the terminal's encoding lacks.
         sys.stdout.reconfigure(errors="backslashreplace")
+    if given.explain or given.list_rules:
+        _describe_rules(given.explain)
+        return 0
 
-    report = Report(dry_run=options.check or options.diff, show_diff=options.diff)
-    for path in files.find(options.paths, on_error=report.file_failed):
-        try:
-            _process(path, report)
-        except FileError as error:
-            report.file_failed(path, str(error))
-        except BrokenPipeError:  # The reader has seen enough, as in `| head`.
-            return 2
-        except Exception as error:  # One file that trips us up must not end the run.
-            report.file_failed(path, f"a bug in tfnpu-migrate: {error!r}")
+    given.dry_run = given.check or given.diff
+    from_stdin = given.paths == [arguments.STDIN]
+    report = Report(
+        given.output_format,
+        dry_run=given.dry_run,
+        stdout_is_taken=given.diff or (from_stdin and not given.dry_run),
+        verbosity=given.verbose - given.quiet,
+    )
+    if from_stdin:
+        _run_on_stdin(given, report)
+    else:
+        _run_on_files(given, report)
     return report.finish()
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="tfnpu-migrate",
-        description="Rewrite TensorFlow's static_rnn calls to npu_rnn.npu_dynamic_rnn, in place.",
-        epilog="Exits 0 when nothing is left to do, 1 when findings remain or a change is due, "
-        "and 2 on a usage error or a file that could not be processed.",
-    )
-    parser.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="a file or a folder")
-    parser.add_argument("--check", action="store_true", help="write nothing; list the findings")
-    parser.add_argument("--diff", action="store_true", help="write nothing; print a unified diff")
-    return parser
+def _describe_rules(code: str | None) -> None:
+    from . import catalog  # The rules import libcst.
 
-
-def _process(path: Path, report: Report) -> None:
-    before = files.read(path)
-    if not api.is_mentioned_in(before):
-        report.file_unchanged()
-        return
-    if path.suffix == ".ipynb":  # Its JSON may well parse as Python, and would pass as clean.
-        raise FileError("cannot parse: notebooks are not supported")
-
-    from .core import migrate  # Importing libcst takes longer than skimming a whole project.
-
-    source = Source.decode(before)
-    migration = migrate(source.text)
-    if migration.text == source.text:
-        report.file_unchanged()
+    if code:
+        print(catalog.page(code), end="")
     else:
-        after = source.encode(migration.text)
-        if not report.dry_run:
-            files.replace(path, after)
-        report.file_changed(path, before, after)
-    # Either way, the positions are those in the file as it now stands.
-    report.findings(path, migration.findings if report.dry_run else migration.remaining)
+        print(*(f"{code}  {text}" for code, text in catalog.summaries().items()), sep="\n")
+
+
+def _run_on_stdin(given: argparse.Namespace, report: Report) -> None:
+    name = given.stdin_filename or arguments.STDIN
+    try:
+        data = files.read_stdin()
+    except FileError as error:
+        report.file_failed(name, str(error))
+        return
+    result = workers.attempt(name, given.options, data)
+    if not given.dry_run:
+        # An editor puts this in place of its buffer, so a failure gives the input back.
+        report.write(result.change.after if isinstance(result, Outcome) and result.change else data)
+    _tell(report, name, result, given)
+
+
+def _run_on_files(given: argparse.Namespace, report: Report) -> None:
+    finder = Finder(given.exclude, not given.no_gitignore, report.file_failed, report.skipped)
+    paths = []
+    for path in report.progress(finder.find(given.paths), "searching", total=None):
+        try:
+            if may_matter(files.read(path)):
+                paths.append(path)
+            else:
+                report.file_unchanged(path)
+        except FileError as error:
+            report.file_failed(path, str(error))
+
+    results = workers.attempt_all(paths, given.options, given.jobs)
+    for path, result in report.progress(results, "migrating", total=len(paths)):
+        if isinstance(result, Outcome) and result.change and not given.dry_run:
+            try:
+                files.replace(path, result.change.before.data, result.change.after)
+            except FileError as error:
+                result = error
+        _tell(report, path, result, given)
+
+
+def _tell(
+    report: Report, path: str, result: Outcome | FileError, given: argparse.Namespace
+) -> None:
+    if isinstance(result, FileError):
+        report.file_failed(path, str(result))
+    elif result.change is None:
+        report.file_unchanged(path)
+        report.findings(path, result.entries)
+    else:
+        report.file_changed(path)
+        if given.diff:
+            report.write(unified_diff(path, result.change))
+        # Either way, the places are those in the file as it now stands.
+        report.findings(path, result.entries if given.dry_run else result.change.entries)

@@ -1,66 +1,50 @@
-"""Finds, reads and replaces files."""
+"""Reads and replaces files."""
 
 import contextlib
 import os
 import stat
+import sys
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
+from . import limits
 from .errors import FileError
 
-OnError = Callable[[Path, str], None]
 
-
-def find(paths: Iterable[Path], on_error: OnError) -> Iterator[Path]:
-    """Yields the files named and the Python files under the folders named, each once."""
-    seen = set()
-    for path in paths:
-        for file in _walk(path, on_error) if os.path.isdir(path) else [path]:
-            target = os.path.realpath(file)
-            if target not in seen:
-                seen.add(target)
-                yield file
-
-
-def read(path: Path) -> bytes:
+def read(path: str) -> bytes:
     try:
+        status = os.stat(path)
         # Opening a named pipe would wait for ever.
-        if not stat.S_ISREG(path.stat().st_mode):
+        if not stat.S_ISREG(status.st_mode):
             raise FileError("cannot read: not a regular file")
-        return path.read_bytes()
+        limits.check_file_size(status.st_size)
+        with open(path, "rb", buffering=0) as file:
+            return file.readall()
     except OSError as error:
         raise FileError(f"cannot read: {error.strerror}") from error
 
 
-def replace(path: Path, data: bytes) -> None:
+def read_stdin() -> bytes:
+    if sys.stdin is None:
+        raise FileError("cannot read: stdin is closed")
+    data = sys.stdin.buffer.read(limits.MAX_FILE_BYTES + 1)
+    limits.check_file_size(len(data))
+    return data
+
+
+def replace(path: str, before: bytes, after: bytes) -> None:
     """Replaces the content atomically, keeping the permissions and any symlink to the file."""
     try:
-        target = path.resolve()
+        target = Path(path).resolve()
         status = target.stat()
         # Renaming needs no permission on the file itself, and root passes every access test.
         if not (status.st_mode & 0o222 and os.access(target, os.W_OK)):
             raise FileError("cannot write: the file is read-only")
-        _swap_in(target, data, status)
+        if read(path) != before:
+            raise FileError("cannot write: the file changed during the run; run again")
+        _swap_in(target, after, status)
     except OSError as error:
         raise FileError(f"cannot write: {error.strerror}") from error
-
-
-def _walk(root: Path, on_error: OnError) -> Iterator[Path]:
-    def unreadable(error: OSError) -> None:
-        on_error(Path(error.filename), f"cannot read: {error.strerror}")
-
-    for folder, subfolders, names in os.walk(root, onerror=unreadable):
-        subfolders[:] = sorted(name for name in subfolders if _is_users_code(Path(folder, name)))
-        yield from (Path(folder, name) for name in sorted(names) if name.endswith(".py"))
-
-
-def _is_users_code(folder: Path) -> bool:
-    return not (
-        folder.name.startswith(".")
-        or folder.name == "site-packages"
-        or os.path.exists(folder / "pyvenv.cfg")
-    )
 
 
 def _swap_in(target: Path, data: bytes, status: os.stat_result) -> None:

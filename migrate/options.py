@@ -19,3 +19,6 @@ class Options:
     target: Literal["tfnpu", "ascend"] = "tfnpu"
     unsafe_fixes: bool = False
     select: frozenset[str] | None = None
+
+    def selects(self, code: str) -> bool:
+        return self.select is None or code in self.select

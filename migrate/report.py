@@ -1,73 +1,110 @@
 """The counts, the wording and the exit code of a run."""
 
-import difflib
-import io
-import os
 import sys
-from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, TextIO, TypeVar
 
-from .findings import Finding
+from . import formats
+from .outcome import Entry
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
+
+Item = TypeVar("Item")
+
+_SECONDS_BEFORE_PROGRESS = 1.0
 
 
-@dataclass
 class Report:
-    """Findings go to stdout, unless a diff does; everything else goes to stderr."""
+    """Findings go to stdout, unless code or a diff does. Remarks on the run go to stderr."""
 
-    dry_run: bool
-    show_diff: bool
-    changed: int = 0
-    unchanged: int = 0
-    failed: int = 0
-    declined: int = 0
+    def __init__(
+        self, output_format: str, *, dry_run: bool, stdout_is_taken: bool, verbosity: int
+    ) -> None:
+        self._format = formats.FORMATS[output_format]()
+        self._dry_run = dry_run
+        self._findings_stream = sys.stderr if stdout_is_taken else sys.stdout
+        self._errors_stream = sys.stderr if output_format == "text" else self._findings_stream
+        # Remarks would spoil a JSON document that shares their stream.
+        self._verbosity = -1 if stdout_is_taken and output_format == "json" else verbosity
+        self._changed: list[str] = []
+        self._unchanged = self._failed = 0
+        self._statuses: Counter[str] = Counter()
+        self._bar: tqdm[Any] | None = None
 
-    def file_changed(self, path: Path, before: bytes, after: bytes) -> None:
-        self.changed += 1
-        if self.show_diff:
-            sys.stdout.buffer.write(_unified_diff(path, before, after))
-            sys.stdout.buffer.flush()
-        if not self.dry_run:
-            print(f"rewrote {path}", file=sys.stderr)
+    def progress(self, items: Iterable[Item], label: str, total: int | None) -> Iterator[Item]:
+        """Yields the items, with a bar if a person is watching and it takes a while."""
+        if self._verbosity < 0 or not sys.stderr.isatty():
+            yield from items
+            return
+        from tqdm import tqdm
 
-    def file_unchanged(self) -> None:
-        self.unchanged += 1
+        tqdm.monitor_interval = 0  # Its thread would make forking the workers unsafe.
+        self._bar = tqdm(
+            items, label, total, leave=False, unit=" files", delay=_SECONDS_BEFORE_PROGRESS
+        )
+        yield from self._bar
 
-    def file_failed(self, path: Path, cause: str) -> None:
-        self.failed += 1
-        print(f"{path}: error: {cause}", file=sys.stderr)
+    def file_changed(self, path: str) -> None:
+        self._changed.append(path)
+        if self._dry_run:
+            self._remark(f"would rewrite {path}", verbosity=1)
+        else:
+            self._remark(f"rewrote {path}")
 
-    def findings(self, path: Path, findings: Sequence[Finding]) -> None:
-        stream = sys.stderr if self.show_diff else sys.stdout
-        for finding in findings:
-            self.declined += not finding.fix
-            place = f"{path}:{finding.line}:{finding.column}"
-            print(f"{place}: {finding.code} {finding.message}", file=stream, flush=True)
+    def file_unchanged(self, path: str) -> None:
+        self._unchanged += 1
+        self._remark(f"unchanged {path}", verbosity=1)
+
+    def skipped(self, path: str, reason: str) -> None:
+        self._remark(f"skipped {path}: {reason}", verbosity=1)
+
+    def file_failed(self, path: str, cause: str) -> None:
+        self._failed += 1
+        self._print(self._format.error(path, cause), self._errors_stream)
+
+    def findings(self, path: str, entries: Sequence[Entry]) -> None:
+        for entry in sorted(entries, key=lambda e: (e.cell or 0, e.line, e.column)):
+            self._statuses[entry.status] += 1
+            self._print(self._format.finding(path, entry), self._findings_stream)
+
+    def write(self, data: bytes) -> None:
+        """Sends code or a diff to stdout, byte for byte."""
+        self._clear_bar()
+        sys.stdout.buffer.write(data)
+        sys.stdout.buffer.flush()
 
     def finish(self) -> int:
         """Prints the closing line and returns the exit code."""
-        verb = "would be rewritten" if self.dry_run else "rewritten"
-        summary = f"{_count(self.changed, 'file')} {verb}, {self.unchanged} unchanged"
-        if self.failed:
-            summary += f", {self.failed} failed"
-        if self.declined:
-            summary += f"; {_count(self.declined, 'call')} left alone"
-        print(f"{summary}.", file=sys.stderr)
+        self._print(self._format.end(self._changed, self._unchanged), self._findings_stream)
+        verb = "would be rewritten" if self._dry_run else "rewritten"
+        summary = f"{_count(len(self._changed), 'file')} {verb}, {self._unchanged} unchanged"
+        if self._failed:
+            summary += f", {self._failed} failed"
+        if declined := self._statuses["declined"]:
+            summary += f"; {_count(declined, 'call')} left alone"
+        if unsafe := self._statuses["unsafe"]:
+            summary += f"; --unsafe-fixes would move {_count(unsafe, 'call')}"
+        self._remark(f"{summary}.")
 
-        if self.failed:
+        if self._failed:
             return 2
-        return 1 if self.declined or (self.dry_run and self.changed) else 0
+        return 1 if declined or unsafe or (self._dry_run and self._changed) else 0
+
+    def _remark(self, text: str, verbosity: int = 0) -> None:
+        if self._verbosity >= verbosity:
+            self._print([formats.printable(text)], sys.stderr)
+
+    def _print(self, lines: Iterable[str], stream: TextIO) -> None:
+        for line in lines:
+            self._clear_bar()
+            print(line, file=stream, flush=True)
+
+    def _clear_bar(self) -> None:
+        if self._bar is not None:
+            self._bar.clear()
 
 
 def _count(number: int, noun: str) -> str:
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
-
-
-def _unified_diff(path: Path, before: bytes, after: bytes) -> bytes:
-    """A diff in the file's own encoding and line ends, so that `patch` can apply it."""
-    name = os.fsencode(path)
-    old, new = io.BytesIO(before).readlines(), io.BytesIO(after).readlines()
-    return b"".join(
-        line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n"
-        for line in difflib.diff_bytes(difflib.unified_diff, old, new, name, name)
-    )

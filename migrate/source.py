@@ -1,5 +1,6 @@
 """Bytes to text and back. Line ends are never translated; a BOM is part of the encoding."""
 
+import codecs
 import io
 import tokenize
 from dataclasses import dataclass
@@ -20,6 +21,15 @@ class Source:
             encoding, _ = tokenize.detect_encoding(io.BytesIO(data).readline)
             return cls(data, encoding, data.decode(encoding))
         except (SyntaxError, UnicodeError, LookupError) as error:
+            raise FileError(f"cannot decode: {error}") from error
+
+    @classmethod
+    def decode_json(cls, data: bytes) -> "Source":
+        """Decodes a notebook, which is always UTF-8."""
+        encoding = "utf-8-sig" if data.startswith(codecs.BOM_UTF8) else "utf-8"
+        try:
+            return cls(data, encoding, data.decode(encoding))
+        except UnicodeError as error:
             raise FileError(f"cannot decode: {error}") from error
 
     def encode(self, text: str) -> bytes:

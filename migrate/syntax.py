@@ -1,9 +1,7 @@
 """A parsed file, whose nodes know their parents and their places in the original text."""
 
-import ast
 import bisect
 import re
-import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeVar, cast
@@ -12,10 +10,11 @@ import libcst as cst
 from libcst import metadata
 
 from .errors import Declined, FileError
+from .positions import NEWLINE, Lines
+from .tokens import check_syntax
 
 Node = TypeVar("Node", bound=cst.CSTNode)
 
-_NEWLINE = re.compile(r"\r\n?|\n")
 _NOT_LAYOUT = re.compile(r"[^\s\\]")
 
 
@@ -31,13 +30,13 @@ class Tree:
         self.root = self.wrapper.module
         self._parents = self.wrapper.resolve(metadata.ParentNodeProvider)
         self._ranges = self.wrapper.resolve(metadata.PositionProvider)
-        self._line_starts = _line_starts(text)
+        self._line_starts = Lines(text).starts
 
         # libcst's positions are in the text it would print, which can differ from the text it
         # read: it drops the space in `except A :`. Only layout differs, so the n-th character
         # that is not layout is the same one in both.
         printed = self.root.code
-        self._printed_line_starts = _line_starts(printed)
+        self._printed_line_starts = Lines(printed).starts
         self._original_offsets = None if printed == text else _align(printed, text)
 
         self._by_type: dict[type, list[cst.CSTNode]] = defaultdict(list)
@@ -80,7 +79,7 @@ class Tree:
     def lines(self, node: cst.CSTNode) -> Span:
         """The whole lines that the node is on, with the last one's line end."""
         start, end = self.span(node)
-        line_end = _NEWLINE.search(self.text, end)
+        line_end = NEWLINE.search(self.text, end)
         return Span(
             self._line_starts[self._line_at(start) - 1],
             line_end.end() if line_end else len(self.text),
@@ -95,7 +94,7 @@ class Tree:
 
     def newline(self, node: cst.CSTNode) -> str:
         """The line end in use at the node; a file may mix them."""
-        line_end = _NEWLINE.search(self.text, self.span(node).end)
+        line_end = NEWLINE.search(self.text, self.span(node).end)
         return line_end.group() if line_end else self.root.default_newline
 
     def _line_at(self, offset: int) -> int:
@@ -119,23 +118,13 @@ def bind_arguments(call: cst.Call, parameters: Sequence[str]) -> dict[str, cst.A
 
 
 def _parse(text: str) -> cst.Module:
+    check_syntax(text)  # Python goes first: its messages are the familiar ones.
     try:
-        # Python goes first: its messages are the familiar ones, and it bounds the nesting.
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            ast.parse(text)
         return cst.parse_module(text)
-    except SyntaxError as error:
-        place = f" line {error.lineno}" if error.lineno else ""
-        raise FileError(f"cannot parse{place}: {error.msg}") from error
     except cst.ParserSyntaxError as error:
         raise FileError(f"cannot parse line {error.raw_line}: {error.message}") from error
     except ValueError as error:
         raise FileError(f"cannot parse: {error}") from error
-
-
-def _line_starts(text: str) -> list[int]:
-    return [0, *(line_end.end() for line_end in _NEWLINE.finditer(text))]
 
 
 def _align(printed: str, original: str) -> tuple[list[int], list[int]]:
