@@ -146,7 +146,10 @@ def test_saved_model_runs_and_trains(engine, tmp_path):
     )
     module.run(tf.constant(x), tf.constant(h0))
     module.kept = [harness.tf_variable(weight) for weight in cell.weights]
-    tf.saved_model.save(module, str(tmp_path))
+    options = tf.saved_model.SaveOptions(
+        experimental_custom_gradients=True
+    )  # not yet 2.6's default
+    tf.saved_model.save(module, str(tmp_path), options=options)
 
     loaded = tf.saved_model.load(str(tmp_path))
     x, h0 = tf.constant(x), tf.constant(h0)
