@@ -11,3 +11,8 @@ _FOR_EVERY_PYTHON = {"test_main.py", "test_programs.py"}
 if sys.version_info < (3, 10):
     _tests = Path(__file__).parent.rglob("test_*.py")
     collect_ignore = [str(path) for path in _tests if path.name not in _FOR_EVERY_PYTHON]
+
+
+@pytest.fixture
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
