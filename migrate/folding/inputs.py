@@ -1,5 +1,6 @@
 """Hands a call the tensor that its steps were cut from."""
 
+import re
 from typing import NamedTuple
 
 import libcst as cst
@@ -10,6 +11,8 @@ from ..findings import Edit
 from ..module import Module
 from . import values
 
+_NO_CODE = re.compile(r"(?:\s|#[^\r\n]*[\r\n])*")
+
 
 class Input(NamedTuple):
     """Edits after which the call's argument is a tensor with its steps on `axis`."""
@@ -17,6 +20,8 @@ class Input(NamedTuple):
     edits: list[Edit]
     axis: int
     has_static_steps: bool
+    unstack: str | None
+    """How the folded code spelled `tf.unstack`, if it did."""
 
 
 def choices(module: Module, call: cst.Call, steps: cst.BaseExpression) -> list[Input]:
@@ -32,7 +37,8 @@ def choices(module: Module, call: cst.Call, steps: cst.BaseExpression) -> list[I
 
     static = cut.count is None or _is_declared(module, cut)
     direct = _replace(module, call, steps, node, cut.tensor)
-    found = [Input(direct, cut.axis, static)]
+    unstack = _spelling(module, node)
+    found = [Input(direct, cut.axis, static, unstack)]
 
     transpose = _sole_value(module, cut.tensor)
     operand = stacking.swapped(module, transpose) if transpose else None
@@ -41,11 +47,12 @@ def choices(module: Module, call: cst.Call, steps: cst.BaseExpression) -> list[I
     if stacking.arguments(module, module.flow.value(operand), api.STACK):
         return found
     if transpose is cut.tensor:
-        found.insert(0, Input(_replace(module, call, steps, node, operand), 1 - cut.axis, static))
+        edits = _replace(module, call, steps, node, operand)
     elif _can_drop(module, call, cut.tensor, transpose, operand):
-        dropped = editing.remove_line(module.tree, module.tree.statement(transpose))
-        found.insert(0, Input([dropped, *direct], 1 - cut.axis, static))
-    return found
+        edits = [editing.remove_line(module.tree, module.tree.statement(transpose)), *direct]
+    else:
+        return found
+    return [Input(edits, 1 - cut.axis, static, unstack), *found]
 
 
 def _sole_value(module: Module, node: cst.BaseExpression) -> cst.BaseExpression | None:
@@ -58,6 +65,13 @@ def _sole_value(module: Module, node: cst.BaseExpression) -> cst.BaseExpression 
         return None
     # Code that the reader's block does not hold may be under a device or a control dependency.
     return value if tree.contains(tree.parent(tree.statement(value)), node) else None
+
+
+def _spelling(module: Module, node: cst.BaseExpression) -> str | None:
+    if not (isinstance(node, cst.Call) and module.names.must_be(node.func, api.UNSTACK)):
+        return None
+    code = module.tree.code(node.func)
+    return code if "." in code and values.is_dotted_name(code) else None
 
 
 def _is_plain(module: Module, node: cst.BaseExpression) -> bool:
@@ -107,8 +121,8 @@ def _can_move(
     statement = tree.statement(call)
     if not isinstance(statement, cst.SimpleStatementLine) or len(statement.body) > 1:
         return False
-    gap = tree.text[tree.lines(tree.statement(tensor)).end : tree.lines(statement).start]
-    return all(line.lstrip()[:1] in ("", "#") for line in gap.splitlines()) and all(
+    gap = tree.lines(tree.statement(tensor)).end, tree.lines(statement).start
+    return bool(_NO_CODE.fullmatch(tree.text, *gap)) and all(
         other is call or tree.span(other) > tree.span(steps)
         for other in matchers.findall(statement, matchers.Call())
     )

@@ -11,13 +11,31 @@ _LIST_MAKERS = frozenset(
     | {rnn.name for rnn in api.UNROLLED}
 )
 _PLAIN_CELLS = frozenset(
-    "BasicLSTMCell BasicRNNCell CoupledInputForgetGateLSTMCell CudnnCompatibleGRUCell"
-    " CudnnCompatibleLSTMCell GRUBlockCell GRUBlockCellV2 GRUCell LayerNormBasicLSTMCell"
-    " LSTMBlockCell LSTMCell NASCell SimpleRNNCell".split()
+    {
+        "BasicLSTMCell",
+        "BasicRNNCell",
+        "CoupledInputForgetGateLSTMCell",
+        "CudnnCompatibleGRUCell",
+        "CudnnCompatibleLSTMCell",
+        "GRUBlockCell",
+        "GRUBlockCellV2",
+        "GRUCell",
+        "LayerNormBasicLSTMCell",
+        "LSTMBlockCell",
+        "LSTMCell",
+        "NASCell",
+        "SimpleRNNCell",
+    }
 )
 _PASSING_WRAPPERS = frozenset(
-    "DeviceWrapper DropoutWrapper EmbeddingWrapper InputProjectionWrapper MultiRNNCell"
-    " OutputProjectionWrapper".split()
+    {
+        "DeviceWrapper",
+        "DropoutWrapper",
+        "EmbeddingWrapper",
+        "InputProjectionWrapper",
+        "MultiRNNCell",
+        "OutputProjectionWrapper",
+    }
 )
 
 
@@ -27,17 +45,20 @@ def is_dotted_name(code: str) -> bool:
 
 def may_be_list(module: Module, node: cst.BaseExpression) -> bool:
     """Whether anything in the file suggests a Python list where a tensor is usual."""
+    cleared = module.once(_cleared)
     seen, pending = set(), [node]
     while pending:
         node = pending.pop()
-        if node in seen:
+        key = node.attr.value if isinstance(node, cst.Attribute) else node
+        if key in seen or key in cleared:
             continue
-        seen.add(node)
+        seen.add(key)
         if isinstance(node, _LIST_DISPLAYS):
             return True
         if isinstance(node, cst.Call) and module.names.last_names(node.func) & _LIST_MAKERS:
             return True
         pending += _sources(module, node)
+    cleared |= seen
     return False
 
 
@@ -58,7 +79,12 @@ def holds_nests(module: Module, steps: cst.BaseExpression) -> bool:
 
 def outputs_one_tensor(module: Module, cell: cst.BaseExpression) -> bool:
     """Whether the cell, or each in a list of them, is known to give no nest of outputs."""
-    match module.flow.value(cell):
+    value = module.flow.value(cell)
+    if isinstance(value, cst.List | cst.ListComp | cst.BinaryOperation):
+        added = _added_cells(module, cell)
+        if added is None or not all(outputs_one_tensor(module, other) for other in added):
+            return False
+    match value:
         case cst.List(elements=elements) | cst.Tuple(elements=elements):
             return all(outputs_one_tensor(module, element.value) for element in elements)
         case cst.ListComp(elt=inner) | cst.BinaryOperation(operator=cst.Multiply(), left=inner):
@@ -70,15 +96,9 @@ def outputs_one_tensor(module: Module, cell: cst.BaseExpression) -> bool:
             classes = {str(path).rpartition(".")[2] for path in paths}
             is_residual = classes == {"ResidualWrapper"} and len(arguments) == 1
             if is_residual or classes <= _PASSING_WRAPPERS:
-                return any(
-                    outputs_one_tensor(module, argument.value)
-                    for position, argument in enumerate(arguments)
-                    if (
-                        argument.keyword.value in ("cell", "cells")
-                        if argument.keyword
-                        else not position
-                    )
-                )
+                named = [a for a in arguments if a.keyword and a.keyword.value in ("cell", "cells")]
+                wrapped = named or [a for a in arguments[:1] if not (a.keyword or a.star)]
+                return any(outputs_one_tensor(module, argument.value) for argument in wrapped)
             return classes <= _PLAIN_CELLS
     return False
 
@@ -93,6 +113,27 @@ def mentions_other_cells(module: Module) -> bool:
         for definition in module.tree.all(cst.ClassDef)
         for base in definition.bases
     )
+
+
+def _cleared(module: Module) -> set[cst.BaseExpression | str]:
+    """The expressions and attribute names that `may_be_list` need not follow again."""
+    return set()
+
+
+def _added_cells(module: Module, cells: cst.BaseExpression) -> list[cst.BaseExpression] | None:
+    """What is appended to a list of cells; None if anything else could change it."""
+    if not isinstance(cells, cst.Name):
+        return []
+    target = module.flow.origin(cells)
+    readers = module.flow.readers(target) if target else None
+    added = []
+    for reader in readers or ():
+        match module.tree.parent(module.tree.parent(reader)):
+            case cst.Call(func=cst.Attribute(attr=cst.Name("append")), args=[cell]):
+                added.append(cell.value)
+            case _ if reader is not cells:
+                return None
+    return added if readers else None
 
 
 def _is_nest(module: Module, node: cst.BaseExpression) -> bool:
