@@ -54,6 +54,9 @@ PLACEHOLDER = Function("placeholder", _ARRAY_MODULES, ("dtype", "shape", "name")
 
 UNROLLED = (STATIC_RNN, STATIC_BIDIRECTIONAL_RNN)
 REWRITTEN_NAMES = frozenset({*(rnn.name for rnn in UNROLLED), "CudnnCompatibleGRUCell"})
+REPORTED_NAMES = frozenset(
+    {"CudnnGRU", "CuDNNGRU", "static_state_saving_rnn", "stack_bidirectional_rnn"}
+)
 
 ASCEND_PACKAGES = ("npu_bridge", "npu_device.compat.v1")
 """Huawei's adapter on TensorFlow 1.15, and its copy on 2.6."""
@@ -83,4 +86,4 @@ def ascend_names(star_module: str) -> dict[str, str]:
 
 def is_mentioned_in(data: bytes) -> bool:
     """Whether a file can hold a finding at all: even an alias spells the name out once."""
-    return any(rnn.name.encode() in data for rnn in (STATIC_RNN, STATIC_BIDIRECTIONAL_RNN))
+    return any(name.encode() in data for name in REWRITTEN_NAMES | REPORTED_NAMES)

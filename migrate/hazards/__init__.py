@@ -2,10 +2,10 @@
 
 `values` says where each value of a file may come from. On top of it, `cells` follows a cell to
 the code of its step, `effects` and `seeds` judge that code, and `gradients` looks at what the file
-differentiates. A false alarm leaves a call for its author to move; a miss would change their numbers.
+differentiates. A false alarm leaves a call for its author to move; a miss would change
+their numbers.
 """
 
-from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import libcst as cst
@@ -19,14 +19,14 @@ from .verdict import Hazard
 if TYPE_CHECKING:
     from ..module import Module
 
-__all__ = ["assess"]
+__all__ = ["assess", "values_of"]
 
 
 def assess(
     module: "Module", call: cst.Call, cells: list[cst.BaseExpression], inputs: cst.BaseExpression
 ) -> list[str]:
     """Returns what must be assumed for `call` to move. Raises Declined if it has to stay."""
-    cell_checks, gradient_checks = _checks(module)
+    cell_checks, gradient_checks = module.once(_checks)
     found = [each for cell in cells for each in cell_checks.check(cell)]
     found += gradient_checks.check(call, inputs)
     for each in found:
@@ -35,7 +35,13 @@ def assess(
     return list(dict.fromkeys(each.what for each in found))
 
 
-@lru_cache(maxsize=1)  # Files are read one after another, and each is analysed once.
+def values_of(module: "Module") -> Values:
+    return module.once(_values)
+
+
+def _values(module: "Module") -> Values:
+    return Values(module.tree, module.names, module.flow)
+
+
 def _checks(module: "Module") -> tuple[Cells, Gradients]:
-    values = Values(module.tree, module.names, module.flow)
-    return Cells(values), Gradients(values)
+    return Cells(values_of(module)), Gradients(values_of(module))

@@ -148,7 +148,8 @@ class Cells:
         ):
             yield Hazard(
                 call,
-                f"makes {self._quote(call.func)}, whose updates or losses a loop does not add at every step",
+                f"gives a cell {self._quote(call.func)}, "
+                "whose updates or losses a loop does not add at every step",
             )
 
         is_builtin = isinstance(call.func, cst.Name) and hasattr(builtins, call.func.value)

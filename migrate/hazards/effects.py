@@ -99,9 +99,9 @@ class Effects:
                 keyword = argument.keyword.value if argument.keyword else ""
                 if keyword in ("out", "outputs_collections", "activity_regularizer"):
                     yield self._effect(argument, "collects a result with")
-                elif called & known.HIGHER_ORDER and argument is call.args[0]:
-                    yield Called(argument.value)
-                elif keyword.endswith("_fn") or keyword == "activation":
+                elif known.CELL_ARGUMENT.search(keyword) or (
+                    called & known.HIGHER_ORDER and argument is call.args[0]
+                ):
                     yield Called(argument.value)
                 elif not known.SETUP_ARGUMENT.search(keyword):
                     yield Given(argument.value)
@@ -126,9 +126,12 @@ class Effects:
                 yield self._effect(call.func, "makes a new")
         for origin in self._values.origins(call.func):
             # A layer or cell from elsewhere that is made afresh may have new variables.
-            if isinstance(origin, cst.Call) and self._tree.contains(function, origin):
-                if any(name[0].isupper() for name in self._names.last_names(origin.func)):
-                    yield self._effect(origin.func, "makes a new")
+            if (
+                isinstance(origin, cst.Call)
+                and self._tree.contains(function, origin)
+                and any(name[0].isupper() for name in self._names.last_names(origin.func))
+            ):
+                yield self._effect(origin.func, "makes a new")
         yield Called(call.func)
 
     def _read_property(self, attribute: cst.Attribute) -> _Found:
@@ -143,23 +146,23 @@ class Effects:
         for held in self._values.definitions(node):
             for method in self._classes.methods(held.of) if isinstance(held, Instance) else ():
                 name = method.name.value
-                if name.startswith("__") and name.endswith("__"):
-                    if name not in ("__init__", "__call__", "__setattr__"):
-                        yield Called(method)
+                is_special = name.startswith("__") and name.endswith("__")
+                if is_special and name not in ("__init__", "__call__", "__setattr__"):
+                    yield Called(method)
 
     def _iterate(self, iterable: cst.BaseExpression, function: Function) -> _Found:
         """Going through an iterator that was made before the step uses it up."""
         if not isinstance(iterable, cst.Name | cst.Attribute):
             return
         for place in reach([iterable], self._aliases):
-            is_iterator = isinstance(place, cst.GeneratorExp) or (
-                isinstance(place, cst.Call)
-                and (
-                    self._names.last_names(place.func) & known.ITERATORS
-                    or self._generators.intersection(self._values.definitions(place.func))  # type: ignore[arg-type]
-                )
+            if not isinstance(place, cst.GeneratorExp | cst.Call):
+                continue
+            is_iterator = (
+                isinstance(place, cst.GeneratorExp)
+                or self._names.last_names(place.func) & known.ITERATORS
+                or self._generators.intersection(self._values.definitions(place.func))
             )
-            if is_iterator and not self._tree.contains(function, place):  # type: ignore[arg-type]
+            if is_iterator and not self._tree.contains(function, place):
                 yield self._effect(iterable, "uses up the iterator")
 
     def _aliases(self, place: Place) -> Iterable[Place]:
@@ -204,7 +207,7 @@ class Effects:
         )
 
     def _may_outlive_step(self, name: cst.Name) -> bool:
-        """Whether `name += ...` may change a list or array in place, rather than rebind a tensor."""
+        """Whether `name += ...` may change a list or array in place, not rebind a tensor."""
         for place in reach([name], self._same_objects):
             match place:
                 case cst.Name() if self._names.bindings(place):

@@ -27,7 +27,9 @@ _SOURCES: dict[str, tuple[int | str, ...]] = {
 _TARGETS = ("ys", "loss", "target", "total_loss", "output")
 _HIDE_GRADIENTS = frozenset({"minimize", "optimize_loss", "create_train_op", "add_loss"})
 _CUT_GRADIENTS = _HIDE_GRADIENTS | {"stop_gradient", "apply_gradients", "run", "eval", "numpy"}
-_SUGGESTS_GRADIENT = re.compile(r"grad|jacobian|hessian|salienc", re.IGNORECASE)
+_SUGGESTS_GRADIENT = re.compile(
+    r"^(?!.*(clip|apply|average)).*(grad|jacobian|hessian|salienc)[^.]*$", re.I
+)
 _SECOND_ORDER = "a gradient of a gradient, which a loop cannot provide"
 
 

@@ -146,8 +146,8 @@ class Values:
             decorators = self.classes.decorators(function)
             is_property = bool(decorators & known.PROPERTIES)
             values: Sequence[Place] = self._results[function] if is_property else [function]
-            for value in values:
-                self._store(function.name, value)
+            for held in values:
+                self._store(function.name, held)
             if (receiver := self.classes.receiver(function)) and (
                 owner := self.classes.owner(function)
             ):

@@ -5,7 +5,16 @@ from typing import Protocol
 
 from ..findings import Finding
 from ..module import Module
-from . import static_bidirectional_rnn, static_rnn
+from . import (
+    cudnn_compatible_gru_cell,
+    cudnn_gru,
+    keras_cudnn_gru,
+    passed_as_value,
+    stack_bidirectional_rnn,
+    static_bidirectional_rnn,
+    static_rnn,
+    static_state_saving_rnn,
+)
 
 
 class Rule(Protocol):
@@ -15,4 +24,13 @@ class Rule(Protocol):
     def check(self, module: Module) -> Iterator[Finding]: ...
 
 
-RULES: tuple[Rule, ...] = (static_rnn, static_bidirectional_rnn)
+RULES: tuple[Rule, ...] = (
+    static_rnn,
+    static_bidirectional_rnn,
+    cudnn_compatible_gru_cell,
+    cudnn_gru,
+    keras_cudnn_gru,
+    static_state_saving_rnn,
+    stack_bidirectional_rnn,
+    passed_as_value,
+)

@@ -1,0 +1,47 @@
+"""`tf.contrib.cudnn_rnn.CudnnGRU` runs only on an NVIDIA GPU.
+
+It keeps all its weights in one opaque buffer, so no rewrite could keep the program's variables.
+Its checkpoints also hold the weights of one `CudnnCompatibleGRUCell` for each layer, which the
+code below restores with a plain `tf.train.Saver`.
+
+## The way forward
+
+```python
+outputs, (state,) = tf.contrib.cudnn_rnn.CudnnGRU(layers, units)(x)
+```
+
+becomes, by hand,
+
+```python
+from tfnpu import CudnnCompatibleGRUCell, npu_rnn
+
+with tf.variable_scope("cudnn_gru"):  # The layer's name.
+    cell = tf.nn.rnn_cell.MultiRNNCell([CudnnCompatibleGRUCell(units) for _ in range(layers)])
+    outputs, states = npu_rnn.npu_dynamic_rnn(cell, x, dtype=tf.float32)
+state = tf.stack(states)
+```
+
+- Keep the `MultiRNNCell` even for one layer: it is part of the variables' names.
+- For `direction="bidirectional"`, put the loop of NPU007 in that scope, with these cells.
+- `dropout` acts between layers. Wrap each cell but the first in
+  `DropoutWrapper(cell, input_keep_prob=1 - dropout)` while training.
+- A new cell starts its gate biases at one, where `CudnnGRU` starts them at zero.
+"""
+
+from collections.abc import Iterator
+
+from .. import references
+from ..findings import Finding
+from ..module import Module
+
+CODE = "NPU004"
+
+_MESSAGE = (
+    "CudnnGRU left alone: it needs an NVIDIA GPU; run a MultiRNNCell of "
+    "tfnpu.CudnnCompatibleGRUCell in npu_rnn.npu_dynamic_rnn, which loads its checkpoints"
+)
+
+
+def check(module: Module) -> Iterator[Finding]:
+    for reference in references.to(module, "CudnnGRU"):
+        yield module.finding(reference, CODE, _MESSAGE)

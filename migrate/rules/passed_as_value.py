@@ -1,0 +1,40 @@
+"""`static_rnn` or `static_bidirectional_rnn` is used as a value, so its calls are out of sight.
+
+The replacements take and return tensors where these take and return lists. Swapping the name
+alone would change what every caller gets.
+
+## The way forward
+
+```python
+encode = functools.partial(tf.nn.static_rnn, dtype=tf.float32)
+```
+
+Write the call out, and run `tfnpu-migrate` again:
+
+```python
+def encode(cell, steps):
+    return tf.nn.static_rnn(cell, steps, dtype=tf.float32)
+```
+
+A plain alias, such as `rnn = tf.nn.static_rnn`, is followed to its calls and needs no change.
+"""
+
+from collections.abc import Iterator
+
+from .. import api, references
+from ..findings import Finding
+from ..module import Module
+
+CODE = "NPU008"
+
+
+def check(module: Module) -> Iterator[Finding]:
+    for function in api.UNROLLED:
+        for reference in references.to(module, function.name):
+            if not references.call_of(module, reference):
+                yield module.finding(
+                    reference,
+                    CODE,
+                    f"{function.name} left alone: it is used as a value; "
+                    "call it in a function of your own, and run again",
+                )
