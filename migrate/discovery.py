@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from pathspec import GitIgnoreSpec
+from pathspec import GitIgnoreSpec, Pattern
 
 Tell = Callable[[str, str], None]
 
@@ -94,7 +94,7 @@ class Finder:
         except OSError as error:
             self.on_error(str(file), f"cannot read: {error.strerror}")
             return []
-        patterns = []
+        patterns: list[Pattern] = []
         for line in lines:
             with contextlib.suppress(ValueError, re.error):  # Git passes over a bad pattern too.
                 patterns += GitIgnoreSpec.from_lines([line]).patterns

@@ -3,7 +3,6 @@
 import ast
 
 import libcst as cst
-from libcst import matchers
 
 from .findings import Edit
 from .syntax import Span, Tree
@@ -118,6 +117,6 @@ def _comment_lines(tree: Tree, statement: cst.BaseStatement, removed: list[Span]
     indent = _before(tree, statement)
     return "".join(
         indent + tree.code(comment) + tree.newline(comment)
-        for comment in matchers.findall(statement, matchers.Comment())
+        for comment in tree.within(statement, cst.Comment)
         if any(start <= tree.span(comment).start < end for start, end in removed)
     )

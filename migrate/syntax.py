@@ -1,9 +1,11 @@
 """A parsed file, whose nodes know their parents and their places in the original text."""
 
 import bisect
+import dataclasses
+import functools
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple, TypeVar, cast
 
 import libcst as cst
@@ -23,12 +25,34 @@ class Span(NamedTuple):
     end: int
 
 
+class _Wrapper(metadata.MetadataWrapper):
+    """libcst walks the whole tree for each batch of providers, even if none looks below the root.
+
+    That would be most of the time that a file takes.
+    """
+
+    def visit_batched(
+        self,
+        visitors: Collection[cst.BatchableCSTVisitor],
+        before_visit: Callable[[cst.CSTNode], None] | None = None,
+        after_leave: Callable[[cst.CSTNode], None] | None = None,
+    ) -> cst.CSTNode:
+        wanted = {name for visitor in visitors for name in visitor.get_visitors()}
+        if before_visit or after_leave or wanted - {"visit_Module"}:
+            return super().visit_batched(visitors, before_visit, after_leave)
+        for visitor in visitors:
+            with visitor.resolve(self):
+                visitor.visit_Module(self.module)
+        return self.module
+
+
 class Tree:
     def __init__(self, text: str) -> None:
         self.text = text
-        self.wrapper = metadata.MetadataWrapper(_parse(text), unsafe_skip_copy=True)
+        self.wrapper = _Wrapper(_parse(text), unsafe_skip_copy=True)
         self.root = self.wrapper.module
-        self._parents = self.wrapper.resolve(metadata.ParentNodeProvider)
+        self._parents: dict[cst.CSTNode, cst.CSTNode] = {}
+        _record_parents(self.root, self._parents)
         self._ranges = self.wrapper.resolve(metadata.PositionProvider)
         self._line_starts = Lines(text).starts
 
@@ -45,6 +69,15 @@ class Tree:
 
     def all(self, kind: type[Node]) -> Sequence[Node]:
         return cast(Sequence[Node], self._by_type[kind])
+
+    def within(self, outer: cst.CSTNode, kind: type[Node]) -> list[Node]:
+        """The nodes of a kind below `outer`, in the order of the text.
+
+        `libcst.matchers` could do this, but takes a third of a second to import.
+        """
+        below: dict[cst.CSTNode, cst.CSTNode] = {}
+        _record_parents(outer, below)
+        return sorted((node for node in below if isinstance(node, kind)), key=self.span)
 
     def parent(self, node: cst.CSTNode) -> cst.CSTNode:
         return self._parents[node]
@@ -125,6 +158,27 @@ def _parse(text: str) -> cst.Module:
         raise FileError(f"cannot parse line {error.raw_line}: {error.message}") from error
     except ValueError as error:
         raise FileError(f"cannot parse: {error}") from error
+
+
+def _record_parents(node: cst.CSTNode, parents: dict[cst.CSTNode, cst.CSTNode]) -> None:
+    """Reads the fields, because libcst's visitors and `children` rebuild each node they pass."""
+    children = []
+    for field in _fields(type(node)) or ():
+        value = getattr(node, field)
+        for item in value if type(value) in (list, tuple) else (value,):
+            if _fields(type(item)) is not None:
+                _record_parents(item, parents)
+                children.append(item)
+    for child in children:
+        parents[child] = node
+
+
+@functools.cache
+def _fields(kind: type) -> tuple[str, ...] | None:
+    """None for a type that is not a node."""
+    if not issubclass(kind, cst.CSTNode):
+        return None
+    return tuple(field.name for field in dataclasses.fields(kind))
 
 
 def _align(printed: str, original: str) -> tuple[list[int], list[int]]:

@@ -4,7 +4,6 @@ import re
 from typing import NamedTuple
 
 import libcst as cst
-from libcst import matchers
 
 from .. import api, editing, stacking
 from ..findings import Edit
@@ -124,7 +123,7 @@ def _can_move(
     gap = tree.lines(tree.statement(tensor)).end, tree.lines(statement).start
     return bool(_NO_CODE.fullmatch(tree.text, *gap)) and all(
         other is call or tree.span(other) > tree.span(steps)
-        for other in matchers.findall(statement, matchers.Call())
+        for other in tree.within(statement, cst.Call)
     )
 
 

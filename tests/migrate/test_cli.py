@@ -127,7 +127,7 @@ def test_imports_only_what_the_files_need(data, loaded):
     write("model.py", data)
     script = (
         "import sys; from tfnpu_migrate.cli import run; assert run(['-q', '.']) == 0;"
-        "print(sorted({'libcst', 'tensorflow', 'tfnpu'} & set(sys.modules)))"
+        "print(sorted({'libcst', 'libcst.matchers', 'tensorflow', 'tfnpu'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).endswith(
         f"{loaded}\n"
