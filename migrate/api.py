@@ -9,10 +9,14 @@ class Function:
     name: str
     modules: tuple[str, ...]
     parameters: tuple[str, ...]
+    former_paths: tuple[str, ...] = ()
+    """Its names before TensorFlow 1.0, which code still falls back on."""
 
     @property
     def paths(self) -> frozenset[str]:
-        return frozenset(f"{module}.{self.name}" for module in self.modules)
+        return frozenset(
+            (*(f"{module}.{self.name}" for module in self.modules), *self.former_paths)
+        )
 
 
 _RNN_MODULES = (
@@ -27,6 +31,7 @@ STATIC_RNN = Function(
     "static_rnn",
     _RNN_MODULES,
     ("cell", "inputs", "initial_state", "dtype", "sequence_length", "scope"),
+    former_paths=("tensorflow.nn.rnn",),
 )
 STATIC_BIDIRECTIONAL_RNN = Function(
     "static_bidirectional_rnn",
@@ -41,6 +46,7 @@ STATIC_BIDIRECTIONAL_RNN = Function(
         "sequence_length",
         "scope",
     ),
+    former_paths=("tensorflow.nn.bidirectional_rnn",),
 )
 UNSTACK = Function("unstack", _ARRAY_MODULES, ("value", "num", "axis", "name"))
 SPLIT = Function("split", _ARRAY_MODULES, ("value", "num_or_size_splits", "axis", "num", "name"))

@@ -49,9 +49,9 @@ def add_argument(tree: Tree, call: cst.Call, argument: str) -> Edit:
     last = call.args[-1]
     end = _span_with_parentheses(tree, last.value).end
     indent, line_end = _before(tree, last), tree.lines(last.value).end
-    if indent.isspace() and isinstance(last.comma, cst.Comma):
-        if tree.span(last.comma).start < line_end < tree.span(call).end and not last.value.rpar:
-            return Edit(line_end, line_end, f"{indent}{argument},{tree.newline(last.value)}")
+    has_comma = tree.text[end:line_end].lstrip().startswith(",")
+    if indent.isspace() and has_comma and line_end < tree.span(call).end:
+        return Edit(line_end, line_end, f"{indent}{argument},{tree.newline(last.value)}")
     return Edit(end, end, f", {argument}")
 
 

@@ -94,12 +94,19 @@ def _imports_before(module: Module, line: int) -> list[cst.Import | cst.ImportFr
 
 def _is_imported(module: Module, wanted: str, earlier: list[cst.Import | cst.ImportFrom]) -> bool:
     name, path = name_for(module, wanted), _path(module, wanted)
+    if wanted == "tf":
+        # Importing it again could put TensorFlow 2 in the place of `compat.v1`.
+        top = module.names.scope(module.tree.root)
+        return any(
+            all(binding.scope is top for binding in module.names.bindings(use))
+            for use in module.flow.occurrences(name)
+        )
     for node in reversed(earlier):
         always_runs = _top_level(module.tree, node) is module.tree.parent(node)
         if isinstance(node, cst.ImportFrom) and isinstance(node.names, cst.ImportStar):
             if always_runs and api.ascend_names(module_of(node)).get(name) == path:
                 return True
-            if name == wanted != "tf":
+            if name == wanted:
                 return False
         elif always_runs and name in dict(imported_names(node)):
             return True

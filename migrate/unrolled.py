@@ -102,9 +102,9 @@ def _identify(module: Module, call: cst.Call, function: api.Function) -> list[st
 
 def _patched_on_line(module: Module, function: api.Function) -> int | None:
     for node in module.tree.all(cst.Attribute):
-        if node.attr.value == function.name and module.flow.is_written(node):
-            if any(module.names.paths(node)):
-                return module.tree.line(node)
+        is_replaced = node.attr.value == function.name and module.flow.is_written(node)
+        if is_replaced and any(module.names.paths(node)):
+            return module.tree.line(node)
     return None
 
 
@@ -127,15 +127,16 @@ def _plan(module: Module, call: cst.Call, steps: cst.BaseExpression, is_plain: b
     """Chooses the axis of the steps, which the inputs and outputs share, that folds the most."""
     on_ascend = module.options.target == "ascend"
     after = {axis: _fold_outputs(module, call, axis, is_plain) for axis in (0, 1)}
-    usable = []
     for before in inputs.choices(module, call, steps):
         folded = after[before.axis]
-        if before.axis and (on_ascend or folded is None):
+        # Only `tf.unstack` makes a list along axis 1, and it knows nothing of nests.
+        can_list = is_plain and before.unstack and not after[0]
+        if before.axis and (on_ascend or not (folded or can_list)):
             continue
-        # Huawei's function unstacks its inputs again, and so does `unstack_steps` the outputs.
-        if before.has_static_steps or not (on_ascend or not folded or folded.needs_static_steps):
-            usable.append(_Plan(before, folded))
-    return usable[0] if usable else _Plan(None, after[0])
+        # Huawei's function unstacks its inputs again, and making a list unstacks the outputs.
+        if before.has_static_steps or (folded and not folded.needs_static_steps and not on_ascend):
+            return _Plan(before, folded)
+    return _Plan(None, after[0])
 
 
 def _fold_outputs(
@@ -166,7 +167,10 @@ def _edits(
         yield from plan.before.edits
         if plan.before.axis:
             yield editing.add_argument(tree, call, "time_major=False")
-    if plan.after is None:
-        yield from results.as_list(module, call, unstack, rewrite.states)
-    else:
+    if plan.after:
         yield from plan.after.edits
+    elif plan.before and plan.before.axis:
+        by_time = results.Unstack(f"{plan.before.unstack}(", ", axis=1)")
+        yield from results.as_list(module, call, by_time, rewrite.states)
+    else:
+        yield from results.as_list(module, call, results.Unstack(f"{unstack}("), rewrite.states)

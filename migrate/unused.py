@@ -87,7 +87,7 @@ def _is_disposable(path: str | None) -> bool:
 
 def _remove_statement(module: Module, node: cst.BaseSmallStatement, use: cst.Name) -> list[Edit]:
     line = module.tree.parent(node)
-    if isinstance(line, cst.SimpleStatementLine) and len(line.body) == 1:
-        if editing.block_survives(module.tree, line, use):
-            return [editing.remove_line(module.tree, line)]
-    return []
+    if not isinstance(line, cst.SimpleStatementLine) or len(line.body) > 1:
+        return []
+    survives = editing.block_survives(module.tree, line, use)
+    return [editing.remove_line(module.tree, line)] if survives else []

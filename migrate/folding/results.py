@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import libcst as cst
 
@@ -9,6 +10,16 @@ from .. import editing
 from ..findings import Edit
 from ..module import Module
 from . import values
+
+
+class Unstack(NamedTuple):
+    """The text on either side of a tensor that makes a list of it."""
+
+    opening: str
+    closing: str = ")"
+
+    def of(self, tensor: str) -> str:
+        return self.opening + tensor + self.closing
 
 
 def targets(module: Module, call: cst.Call) -> list[cst.BaseExpression]:
@@ -51,25 +62,25 @@ def literal_index(module: Module, node: cst.BaseExpression) -> int | None:
     return None
 
 
-def as_list(module: Module, call: cst.Call, unstack: str, states: Sequence[str]) -> list[Edit]:
-    """Edits that pass the call's outputs through the function `unstack`.
-
-    Those that go in front of the call come before any other insertion at that place.
-    """
+def as_list(module: Module, call: cst.Call, unstack: Unstack, states: Sequence[str]) -> list[Edit]:
+    """Edits after which the code gets a list of outputs, and the call still runs once."""
     tree = module.tree
     if selection := selected_outputs(module, call):
         start = tree.span(selection).start
-        return [Edit(start, start, f"{unstack}("), editing.append(tree, selection, ")")]
+        return [
+            Edit(start, start, unstack.opening),
+            editing.append(tree, selection, unstack.closing),
+        ]
     if edits := _on_the_next_line(module, call, unstack, states):
         return edits
     names = ", ".join(states)
     start = tree.span(call).start
-    opening = f"(lambda outputs, {names}: ({unstack}(outputs), {names}))(*"
+    opening = f"(lambda outputs, {names}: ({unstack.of('outputs')}, {names}))(*"
     return [Edit(start, start, opening), editing.append(tree, call, ")")]
 
 
 def _on_the_next_line(
-    module: Module, call: cst.Call, unstack: str, states: Sequence[str]
+    module: Module, call: cst.Call, unstack: Unstack, states: Sequence[str]
 ) -> list[Edit]:
     tree, flow = module.tree, module.flow
     statement, line = _own_line(module, call), tree.statement(call)
@@ -78,27 +89,30 @@ def _on_the_next_line(
     may_add_names = flow.is_local(call) and not flow.is_reflected(call)
     outputs = module.once(_unused_name, "outputs")
 
-    if isinstance(first, cst.Name):
-        if not any(other and first.value in _words(module, other) for other in rest):
-            return [editing.add_line_after(tree, line, f"{first.value} = {unstack}({first.value})")]
-    elif first and may_add_names and values.is_dotted_name(code := tree.code(first)):
+    code = tree.code(first) if first else ""
+    # The other targets must neither read nor rebind this one.
+    is_apart = not any(
+        code in _prefixes(other) or other in _prefixes(code) or not values.is_dotted_name(other)
+        for other in (tree.code(name) for target in rest if target for name in _leaves(target))
+    )
+    if isinstance(first, cst.Name) and is_apart:
+        return [editing.add_line_after(tree, line, f"{code} = {unstack.of(code)}")]
+    if first and is_apart and may_add_names and values.is_dotted_name(code):
         # Not through the attribute itself, whose setter may do anything with a tensor.
-        if not any(other and tree.code(other) in (code, code.partition(".")[0]) for other in rest):
-            return [
-                Edit(*tree.span(first), outputs),
-                editing.add_line_after(tree, line, f"{code} = {unstack}({outputs})"),
-            ]
+        assignment = editing.add_line_after(tree, line, f"{code} = {unstack.of(outputs)}")
+        return [Edit(*tree.span(first), outputs), assignment]
 
     match statement:
         case cst.Assign(targets=[cst.AssignTarget(target=cst.Name(name))]):
-            others = ", ".join(f"{name}[{index + 1}]" for index in range(len(states)))
-            return [editing.add_line_after(tree, line, f"{name} = {unstack}({name}[0]), {others}")]
+            items = [f"{name}[{index}]" for index in range(1 + len(states))]
+            rebuilt = ", ".join([unstack.of(items[0]), *items[1:]])
+            return [editing.add_line_after(tree, line, f"{name} = {rebuilt}")]
         case cst.Return() if may_add_names:
             names = ", ".join(module.once(_unused_name, state) for state in states)
             start = tree.span(statement).start
             return [
                 Edit(start, start + len("return"), f"{outputs}, {names} ="),
-                editing.add_line_after(tree, line, f"return {unstack}({outputs}), {names}"),
+                editing.add_line_after(tree, line, f"return {unstack.of(outputs)}, {names}"),
             ]
     return []
 
@@ -110,8 +124,14 @@ def _own_line(module: Module, call: cst.Call) -> cst.BaseSmallStatement | None:
     return None
 
 
-def _words(module: Module, node: cst.CSTNode) -> list[str]:
-    return "".join(c if c.isalnum() or c == "_" else " " for c in module.tree.code(node)).split()
+def _leaves(target: cst.BaseExpression) -> list[cst.BaseExpression]:
+    if isinstance(target, cst.Tuple | cst.List):
+        return [leaf for element in target.elements for leaf in _leaves(element.value)]
+    return [target]
+
+
+def _prefixes(dotted_name: str) -> list[str]:
+    return list(itertools.accumulate(dotted_name.split("."), "{}.{}".format))
 
 
 def _unused_name(module: Module, wanted: str) -> str:
