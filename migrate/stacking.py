@@ -13,11 +13,11 @@ _Arguments = dict[str, cst.BaseExpression]
 
 
 class Cut(NamedTuple):
-    """The steps are `tensor` unstacked on `axis`. With a `count`, its shape may lack theirs."""
+    """The steps are `tensor` unstacked on `axis`. With a `length`, its shape may lack that."""
 
     tensor: cst.BaseExpression
     axis: int
-    count: cst.BaseExpression | None
+    length: cst.BaseExpression | None
 
 
 class Join(NamedTuple):

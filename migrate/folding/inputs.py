@@ -31,10 +31,10 @@ def choices(module: Module, call: cst.Call, steps: cst.BaseExpression) -> list[I
         return []
     if values.may_be_list(module, cut.tensor):  # A loop would take it for a nest.
         return []
-    if cut.count is not None and not _is_plain(module, cut.count):
+    if cut.length is not None and not _is_plain(module, cut.length):
         return []
 
-    static = cut.count is None or _is_declared(module, cut)
+    static = cut.length is None or _is_declared(module, cut)
     direct = _replace(module, call, steps, node, cut.tensor)
     unstack = _spelling(module, node)
     found = [Input(direct, cut.axis, static, unstack)]
@@ -80,9 +80,9 @@ def _is_plain(module: Module, node: cst.BaseExpression) -> bool:
 
 def _is_declared(module: Module, cut: stacking.Cut) -> bool:
     """Whether the tensor is a placeholder whose shape already has the count of steps."""
-    assert cut.count is not None
+    assert cut.length is not None
     placeholder = stacking.arguments(module, module.flow.value(cut.tensor), api.PLACEHOLDER)
-    shape, count = placeholder.get("shape"), stacking.integer(module, cut.count)
+    shape, count = placeholder.get("shape"), stacking.integer(module, cut.length)
     if count is None or not isinstance(shape, cst.List | cst.Tuple):
         return False
     sizes = [stacking.integer(module, e.value) for e in shape.elements]

@@ -84,7 +84,8 @@ def _on_the_next_line(
 ) -> list[Edit]:
     tree, flow = module.tree, module.flow
     statement, line = _own_line(module, call), tree.statement(call)
-    first, *rest = targets(module, call) or [None]
+    unpacked = targets(module, call)
+    first = unpacked[0] if unpacked else None
     # A variable of our own would show up in a class, in `locals()` and among a module's names.
     may_add_names = flow.is_local(call) and not flow.is_reflected(call)
     outputs = module.once(_unused_name, "outputs")
@@ -93,7 +94,7 @@ def _on_the_next_line(
     # The other targets must neither read nor rebind this one.
     is_apart = not any(
         code in _prefixes(other) or other in _prefixes(code) or not values.is_dotted_name(other)
-        for other in (tree.code(name) for target in rest if target for name in _leaves(target))
+        for other in (tree.code(name) for target in unpacked[1:] for name in _leaves(target))
     )
     if isinstance(first, cst.Name) and is_apart:
         return [editing.add_line_after(tree, line, f"{code} = {unstack.of(code)}")]

@@ -5,6 +5,7 @@ from textwrap import indent
 import pytest
 
 from tests.migrate.checks import LOOP, OURS, TF, UNROLLED, assert_rewrites
+from tests.migrate.rewriting import assert_becomes
 from tfnpu_migrate.core import migrate
 
 
@@ -43,6 +44,37 @@ def test_an_unwrapped_operand_keeps_its_comments_and_still_parses():
         steps = (x  # signal
             + noise)  # after
         out, state = npu_rnn.npu_dynamic_rnn(cell, inputs=steps)
+        """,
+    )
+
+
+def test_a_new_argument_follows_the_layout_of_the_others():
+    assert_becomes(
+        """\
+        _, state = tf.nn.static_rnn(
+            cell,
+            tf.unstack(x, axis=1),  # words
+        )
+        """,
+        """\
+        _, state = npu_rnn.npu_dynamic_rnn(
+            cell,
+            inputs=x,  # words
+            time_major=False,
+        )
+        """,
+    )
+
+
+def test_aligned_arguments_stay_aligned():
+    assert_becomes(
+        """\
+        _, state = RNN(x,
+                                    dtype=t)
+        """,
+        """\
+        _, state = LOOP(IN(x),
+                                           dtype=t)
         """,
     )
 

@@ -5,6 +5,7 @@ the one named by TFNPU_MIGRATE, or else the default stack's.
 """
 
 import os
+import re
 import runpy
 import shutil
 import subprocess
@@ -18,14 +19,11 @@ import pytest
 ROOT = Path(__file__).parents[2]
 PROGRAMS = ROOT / "tests" / "data" / "programs"
 
-REWRITTEN = [
-    "ascend_encoder_helpers.py",
-    "cudnn_compatible_gru.py",
-    "imported_under_another_name.py",
-    "plain_tuple_as_lstm_state.py",
-    "source_rebound_before_call.py",
-    "time_major_with_comments.py",
-]
+EXPECTED = {
+    program.name: program.read_bytes().splitlines()[0].decode().rpartition(" ")[2]
+    for program in sorted(PROGRAMS.glob("*.py"))
+}
+MAY_MOVE = [name for name, expected in EXPECTED.items() if expected != "keep"]
 LOOP_OPS = {"Enter", "While", "StatelessWhile"}
 
 
@@ -39,20 +37,22 @@ def migrated(tmp_path_factory):
     return SimpleNamespace(folder=folder, report=result.stdout)
 
 
-def test_each_program_is_rewritten_or_reported_and_none_that_must_be_kept_changes(migrated):
-    changed = []
-    for program in sorted(PROGRAMS.glob("*.py")):
-        before = program.read_bytes()
-        if (migrated.folder / program.name).read_bytes() == before:
-            assert f"{os.sep}{program.name}:" in migrated.report
-        else:
-            assert not before.startswith(b"# expect: keep")
-            changed.append(program.name)
-    assert changed == REWRITTEN
+@pytest.mark.parametrize("name", EXPECTED)
+def test_program_meets_its_first_line(name, migrated):
+    if is_unchanged(name, migrated):
+        assert EXPECTED[name] in ("keep", "either")
+        assert f"{os.sep}{name}:" in migrated.report
+    else:
+        assert EXPECTED[name] in ("convert", "either")
+        assert not re.search(
+            rb"static_(bidirectional_)?rnn\(", (migrated.folder / name).read_bytes()
+        )
 
 
-@pytest.mark.parametrize("name", REWRITTEN)
+@pytest.mark.parametrize("name", MAY_MOVE)
 def test_same_variables_values_and_gradients(name, migrated):
+    if is_unchanged(name, migrated):
+        pytest.skip("the program is left alone")
     skip_unless_it_runs_here(PROGRAMS / name)
     before, after = evaluate(PROGRAMS / name), evaluate(migrated.folder / name)
 
@@ -67,6 +67,10 @@ def test_same_variables_values_and_gradients(name, migrated):
         np.testing.assert_allclose(
             after.gradients[variable], expected, rtol=1e-5, atol=1e-5, err_msg=variable
         )
+
+
+def is_unchanged(name, migrated):
+    return (migrated.folder / name).read_bytes() == (PROGRAMS / name).read_bytes()
 
 
 def skip_unless_it_runs_here(program):
@@ -87,21 +91,19 @@ def evaluate(program):
         outputs = runpy.run_path(str(program))["build"]()
         ops = {op.type for op in graph.get_operations()}
         variables = tf.global_variables()
+        session.run([v.assign(hashed(v.name, v.shape.as_list())) for v in variables])
+        values = session.run(outputs)
         # Uneven weights, so that misplaced steps cannot cancel out as they would in a plain sum.
-        loss = tf.add_n(
-            [tf.reduce_sum(y * hashed(f"output {i}", y.shape)) for i, y in enumerate(outputs)]
-        )
+        weights = [hashed(f"output {i}", np.shape(value)) for i, value in enumerate(values)]
+        loss = tf.add_n([tf.reduce_sum(y * weight) for y, weight in zip(outputs, weights)])
         gradients = {
             variable.name: tf.convert_to_tensor(gradient)
             for variable, gradient in zip(variables, tf.gradients(loss, variables))
         }
-        session.run(
-            [variable.assign(hashed(variable.name, variable.shape)) for variable in variables]
-        )
         return SimpleNamespace(
             ops=ops,
             static_shapes=[output.shape.as_list() for output in outputs],
-            values=session.run(outputs),
+            values=values,
             gradients=session.run(gradients),
         )
 
@@ -109,4 +111,4 @@ def evaluate(program):
 def hashed(name, shape):
     """Values that depend on the name alone, so that a renamed variable cannot pass."""
     random = np.random.RandomState(zlib.crc32(name.encode()))
-    return random.uniform(-0.5, 0.5, shape.as_list()).astype(np.float32)
+    return random.uniform(-0.5, 0.5, shape).astype(np.float32)

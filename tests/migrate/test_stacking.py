@@ -1,6 +1,7 @@
 import pytest
 
-from tests.migrate.checks import LOOP, UNROLLED, assert_declines, assert_rewrites
+from tests.migrate.checks import LOOP, TF, UNROLLED, assert_rewrites
+from tests.migrate.rewriting import rewritten
 
 
 def with_unstack(call):
@@ -12,20 +13,6 @@ def with_unstack(call):
 )
 def test_axis_zero(call):
     assert_rewrites(with_unstack(call), LOOP)
-
-
-@pytest.mark.parametrize(
-    ("code", "reason"),
-    [
-        (with_unstack("tf.unstack(x, axis=1)"), "unstack on line 2 is not plainly on axis 0"),
-        (with_unstack("tf.unstack(x, axis=axis)"), "axis 0"),
-        (with_unstack("tf.unstack(x, 7)"), "`num`"),
-        (UNROLLED.replace("stack(out)", "stack(out, 1)"), "the stack on line 4"),
-        (UNROLLED.replace("stack(out)", "stack(out, name='memory')"), "`name`"),
-    ],
-)
-def test_calls_that_do_more(code, reason):
-    assert_declines(code, reason)
 
 
 @pytest.mark.parametrize(
@@ -57,4 +44,6 @@ def test_plain_wrappers(helper, call):
     ],
 )
 def test_helpers_that_only_look_plain(helper, call):
-    assert_declines(helper + with_unstack(call), "left alone")
+    result = rewritten(TF + helper + with_unstack(call))
+    assert f"steps = {call}\n" in result
+    assert "stack_steps(steps)" in result
