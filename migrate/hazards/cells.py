@@ -36,7 +36,8 @@ class Cells:
         self._leads = cache(lambda lead: list(self._follow(lead)))
 
     def check(self, cell: cst.BaseExpression) -> Iterator[Hazard | Assumption]:
-        found = reach([Called(cell)], self._leads)
+        patched = [Called(Slot("attribute", None, name)) for name in known.STEP_METHODS]
+        found = reach([Called(cell), *patched], self._leads)  # As in `cell.call = traced`.
         yield from (each for each in found if isinstance(each, Hazard | Assumption))
         for lost in (each for each in found if isinstance(each, _Lost)):
             name = self._quote(lost.node.name if isinstance(lost.node, cst.Param) else lost.node)
@@ -88,7 +89,7 @@ class Cells:
             Called, self._classes.methods(definition, *known.STEP_METHODS, *known.CELL_MEMBERS)
         )
         lineage = self._classes.lineage(definition)
-        for owner in (None, *lineage):  # A step may also be assigned: `call = helper`.
+        for owner in lineage:  # A step may also be assigned: `call = helper`.
             for name in known.STEP_METHODS:
                 yield Called(Slot("attribute", owner, name))
         for ancestor in lineage if self._is_cell(definition) else ():
@@ -109,26 +110,28 @@ class Cells:
             for ancestor in lineage:
                 yield Given(Slot("arguments", ancestor))
                 yield from self._handed_to_base.get(ancestor, ())
-            yield from self._seeded_instances(definition)
+            yield from self._seeded_instances(definition, base)
 
     @cached_property
-    def _handed_to_base(self) -> dict[cst.ClassDef | None, list[Given | Called | Hazard]]:
+    def _handed_to_base(self) -> dict[cst.ClassDef, list[Given | Called | Hazard]]:
         """For each class, the arguments of a base's constructor and the attributes that it sets."""
-        handed: dict[cst.ClassDef | None, list[Given | Called | Hazard]] = {}
+        handed: dict[cst.ClassDef, list[Given | Called | Hazard]] = {}
         for call in self._tree.all(cst.Call):
-            if "__init__" in self._names.last_names(call.func):
-                leads = handed.setdefault(self._classes.around(call), [])
+            owner = self._classes.around(call)
+            if owner and "__init__" in self._names.last_names(call.func):
+                leads = handed.setdefault(owner, [])
                 leads += self._arguments(call, wraps=False)
-                leads += filter(None, [find_seed(self._values, call)])
+                bases = self._classes.outside_bases(owner)
+                leads += filter(None, [find_seed(self._values, call, base) for base in bases])
         for attribute in self._tree.all(cst.Attribute):
             owner = self._classes.of_self(attribute.value)
             if owner and known.CELL_ARGUMENT.search(attribute.attr.value):
                 handed.setdefault(owner, []).append(Given(attribute))
         return handed
 
-    def _seeded_instances(self, definition: cst.ClassDef) -> _Found:
+    def _seeded_instances(self, definition: cst.ClassDef, base: cst.BaseExpression) -> _Found:
         for call in self._values.sinks(Instance(definition)):
-            if isinstance(call, cst.Call) and (seed := find_seed(self._values, call)):
+            if isinstance(call, cst.Call) and (seed := find_seed(self._values, call, base)):
                 yield seed
 
     def _made_outside(self, call: cst.Call, certain: bool) -> _Found:

@@ -213,9 +213,7 @@ class Effects:
                 case cst.Name() if self._names.bindings(place):
                     if self._classes.of_self(place) or not self._is_local(place):
                         return True
-                case cst.Param(default=default) if isinstance(
-                    default, (cst.Call, *_NEW_CONTAINERS)
-                ):
+                case cst.Param() if isinstance(place.default, (cst.Call, *_NEW_CONTAINERS)):
                     return True
         return False
 

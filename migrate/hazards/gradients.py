@@ -28,9 +28,11 @@ _TARGETS = ("ys", "loss", "target", "total_loss", "output")
 _HIDE_GRADIENTS = frozenset({"minimize", "optimize_loss", "create_train_op", "add_loss"})
 _CUT_GRADIENTS = _HIDE_GRADIENTS | {"stop_gradient", "apply_gradients", "run", "eval", "numpy"}
 _SUGGESTS_GRADIENT = re.compile(
-    r"^(?!.*(clip|apply|average)).*(grad|jacobian|hessian|salienc)[^.]*$", re.I
+    r"^(?!numpy|scipy|.*(clip|apply|average)).*(grad|jacobian|hessian|salienc)[^.]*$", re.I
 )
 _SECOND_ORDER = "a gradient of a gradient, which a loop cannot provide"
+
+_Visit = tuple[Place, cst.Call | None]
 
 
 class Gradients:
@@ -53,11 +55,10 @@ class Gradients:
                 "may take a gradient to single output steps, "
                 "and slices of a loop's result feed no later step",
             )
-        for place in reach([inputs], self._steps_behind) if self._differentiated else ():
-            if self._may_be_tensor(place) and (taker := self._differentiated.get(place)):
-                yield Hazard(
-                    taker, "may take a gradient to single input steps, which a loop reads as one"
-                )
+        if taker := self._holders_of_sources.get(inputs):
+            yield Hazard(
+                taker, "may take a gradient to single input steps, which a loop reads as one"
+            )
         yield from self._assumptions
 
     def _find_calls(self) -> None:
@@ -123,18 +124,51 @@ class Gradients:
             if any(_SUGGESTS_GRADIENT.search(p) and not known.is_tensorflow(p) for p in paths):
                 sources.append((call, [argument.value for argument in call.args[1:]]))
         takers: dict[Place, cst.Call] = {}
+        seen: set[_Visit] = set()
         for call, starts in sources:
-            for place in reach(starts, lambda p: () if p in takers else self._values.sources(p)):
-                takers.setdefault(place, call)
+            pending: list[_Visit] = [(start, None) for start in starts]
+            while pending:
+                if (visit := pending.pop()) not in seen:
+                    seen.add(visit)
+                    takers.setdefault(visit[0], call)
+                    pending += self._behind(*visit)
         return takers
 
-    def _steps_behind(self, place: Place) -> Iterable[Place]:
+    def _behind(self, place: Place, entered: cst.Call | None) -> list[_Visit]:
+        """Leaves a helper by the call that entered it, as one may serve both steps and weights."""
+        sources = list(self._values.sources(place))
+        callee = self._values.names.function(entered.func) if entered else None
+        match place:
+            case cst.Call() if place not in self._values.outside_calls:
+                entered = place
+            case cst.Param() if entered and self._tree.parent(self._tree.parent(place)) is callee:
+                given = {place.default, *(argument.value for argument in entered.args)}
+                return [(source, None) for source in sources if source in given]
+            case cst.Attribute() | Slot(kind="collections" | "attribute" | "any attribute"):
+                entered = None  # It may hold what an earlier call left there.
+            case cst.Name() if callee and not all(
+                self._tree.contains(callee, each.node) for each in self._names.bindings(place)
+            ):
+                entered = None
+        return [(source, entered) for source in sources]
+
+    @cached_property
+    def _holders_of_sources(self) -> dict[Place, cst.Call]:
+        """Every place that may hold a tensor which is the source of a gradient."""
+        holders: dict[Place, cst.Call] = {}
+        for source, taker in self._differentiated.items():
+            if self._may_be_tensor(source):
+                for place in reach([source], lambda p: () if p in holders else self._holders(p)):
+                    holders.setdefault(place, taker)
+        return holders
+
+    def _holders(self, place: Place) -> Iterable[Place]:
         # What an imported function makes of a whole tensor is no longer that tensor.
         if isinstance(place, Slot) and is_slot(place, PASSED) and isinstance(place.owner, cst.Call):
             paths = self._values.paths(place.owner.func)
             if any(not known.is_tensorflow(p) and not p.startswith("itertools.") for p in paths):
                 return ()
-        return self._values.sources(place)
+        return self._values.sinks(place)
 
     def _may_be_tensor(self, place: Place) -> bool:
         if isinstance(place, cst.Subscript | cst.BinaryOperation):
@@ -144,18 +178,22 @@ class Gradients:
 
     @cached_property
     def _second_order(self) -> Hazard | None:
-        seen: set[Place] = set()
+        cleared: set[Place] = set()
+        circular = None
         for call, names in self._calls.items():
             if "hessians" in names:
                 return Hazard(call, f"takes {_SECOND_ORDER}")
-            behind = reach(self._targets(call), lambda p: () if p in seen else self._operands(p))
-            seen.update(behind)
-            for place in behind:
-                is_other = place is not call or call not in self._indirect
-                if isinstance(place, cst.Call) and is_other and self._gives_gradients(place):
-                    line = self._tree.line(place)
-                    return Hazard(call, f"may take {_SECOND_ORDER} (the first is on line {line})")
-        return None
+            behind = reach(self._targets(call), lambda p: () if p in cleared else self._operands(p))
+            firsts = [p for p in behind if isinstance(p, cst.Call) and self._gives_gradients(p)]
+            for first in firsts:
+                line = self._tree.line(first)
+                hazard = Hazard(call, f"may take {_SECOND_ORDER} (the first is on line {line})")
+                if first is not call:
+                    return hazard
+                circular = hazard  # After `loss += penalty`, a later call is the better place.
+            if not firsts:
+                cleared.update(behind)
+        return circular
 
     def _gives_gradients(self, call: cst.Call) -> bool:
         is_partial = "partial" in self._names.last_names(call.func)

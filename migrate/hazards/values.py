@@ -97,7 +97,10 @@ class Values:
                     self.sources(source) for source in self.sources(place)
                 )
             case cst.Name():
-                return not any(self.sources(slot) for slot in self.sources(place))
+                binders = [binding.node for binding in self.names.bindings(place)]
+                return not binders or any(
+                    isinstance(b, cst.Import | cst.ImportFrom) for b in binders
+                )
             case cst.Call():
                 return place in self.outside_calls
         return isinstance(place, Definition | cst.GeneratorExp | cst.BaseNumber | cst.BaseString)

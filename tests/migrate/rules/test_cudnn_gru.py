@@ -1,0 +1,23 @@
+import pytest
+
+from tfnpu_migrate import api
+from tfnpu_migrate.core import migrate
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "import tensorflow as tf\ntf.contrib.cudnn_rnn.CudnnGRU(a, b)\n",
+        "from tensorflow.contrib.cudnn_rnn import CudnnGRU as other\nother(a, b)\n",
+        "from tensorflow.contrib.cudnn_rnn import *\nbuild(CudnnGRU)\n",
+    ],
+)
+def test_reported_with_the_way_forward(code):
+    assert api.is_mentioned_in(code.encode())
+    [finding] = migrate(code).remaining
+    assert (finding.code, finding.line, finding.fix) == ("NPU004", 2, ())
+    assert "tfnpu.CudnnCompatibleGRUCell" in finding.message
+
+
+def test_namesake_is_no_finding():
+    assert migrate("def CudnnGRU(): pass\nCudnnGRU()\n").findings == []
