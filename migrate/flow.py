@@ -21,6 +21,7 @@ class _Variable:
     reads: list[cst.Name] = field(default_factory=list)
     writes: list[cst.Name] = field(default_factory=list)
     """In the order in which they take effect."""
+    write_offsets: list[int] = field(default_factory=list)
     read_elsewhere: bool = False
     written_elsewhere: bool = False
     """Elsewhere is another scope, whose code may run at any time."""
@@ -47,6 +48,7 @@ class Flow:
             self._record(name, self._contexts.get(name))
         for variable in self._variables.values():
             variable.writes.sort(key=self._takes_effect)
+            variable.write_offsets = [self._takes_effect(write) for write in variable.writes]
 
     def occurrences(self, spelling: str) -> list[cst.Name]:
         """Every read and write of a variable with that name, in any scope."""
@@ -199,7 +201,7 @@ class Flow:
         return self._tree.span(self.assignment(write) or write).end
 
     def _writes_until(self, variable: _Variable, offset: int) -> int:
-        return bisect.bisect_right(variable.writes, offset, key=self._takes_effect)
+        return bisect.bisect_right(variable.write_offsets, offset)
 
     def _block(self, node: cst.CSTNode) -> cst.CSTNode:
         """The widest block whose later statements run only after the node's statement has."""

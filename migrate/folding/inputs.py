@@ -31,6 +31,8 @@ def choices(module: Module, call: cst.Call, steps: cst.BaseExpression) -> list[I
         return []
     if values.may_be_list(module, cut.tensor):  # A loop would take it for a nest.
         return []
+    if node is not steps and module.once(_changes_in_place, module.tree.code(cut.tensor)):
+        return []
     if cut.length is not None and not _is_plain(module, cut.length):
         return []
 
@@ -71,6 +73,17 @@ def _spelling(module: Module, node: cst.BaseExpression) -> str | None:
         return None
     code = module.tree.code(node.func)
     return code if "." in code and values.is_dotted_name(code) else None
+
+
+def _changes_in_place(module: Module, spelling: str) -> bool:
+    """Unstacking copies an array or reads a variable at once; the loop would see it later."""
+    for read in module.flow.reads(spelling):
+        match module.tree.parent(read):
+            case cst.Subscript() as item if module.flow.is_written(item):
+                return True
+            case cst.Attribute(attr=cst.Name("assign" | "assign_add" | "assign_sub" | "fill")):
+                return True
+    return False
 
 
 def _is_plain(module: Module, node: cst.BaseExpression) -> bool:

@@ -148,6 +148,7 @@ KEPT_INPUTS = {
     "global": block("def f()", "global steps\n", UNROLLED),
     "a class attribute": block("class Model", UNROLLED),
     "in locals()": UNROLLED + "return locals()\n",
+    "unstacked from an array that changes": UNSTACK + "x[0] = 0\n" + CALL,
     "unstacked from a list": "x = [a, b]\n" + UNROLLED,
     "unstacked from an argument that is a list": block("def f(x)", UNROLLED) + "f([a, b])\n",
     "unstacked from outputs": "x, _ = RNN(y)\n" + UNROLLED,

@@ -9,6 +9,7 @@ import re
 import runpy
 import shutil
 import subprocess
+import sys
 import zlib
 from pathlib import Path
 from types import SimpleNamespace
@@ -24,15 +25,28 @@ EXPECTED = {
     for program in sorted(PROGRAMS.glob("*.py"))
 }
 MAY_MOVE = [name for name, expected in EXPECTED.items() if expected != "keep"]
+FOR_ASCEND = [
+    "all_arguments_positional.py",
+    "call_in_lambda_and_return.py",
+    "time_major_with_comments.py",
+]
 LOOP_OPS = {"Enter", "While", "StatelessWhile"}
 
 
 @pytest.fixture(scope="module")
 def migrated(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("migrated") / "programs"
+    return migrate_programs(tmp_path_factory.mktemp("migrated") / "programs")
+
+
+@pytest.fixture(scope="module")
+def migrated_for_ascend(tmp_path_factory):
+    return migrate_programs(tmp_path_factory.mktemp("ascend") / "programs", "--target", "ascend")
+
+
+def migrate_programs(folder, *options):
     shutil.copytree(PROGRAMS, folder)
     command = os.environ.get("TFNPU_MIGRATE", ROOT / ".venvs" / "keras3" / "bin" / "tfnpu-migrate")
-    result = subprocess.run([command, folder], capture_output=True, text=True)
+    result = subprocess.run([command, *options, folder], capture_output=True, text=True)
     assert result.returncode == 1, result.stderr
     return SimpleNamespace(folder=folder, report=result.stdout)
 
@@ -58,6 +72,31 @@ def test_same_variables_values_and_gradients(name, migrated):
 
     assert after.ops & LOOP_OPS
     assert not before.ops & LOOP_OPS
+    assert_same(after, before)
+
+
+@pytest.mark.parametrize("name", FOR_ASCEND)
+def test_same_results_for_ascend(name, migrated_for_ascend, monkeypatch):
+    skip_unless_it_runs_here(PROGRAMS / name)
+    program = migrated_for_ascend.folder / name
+    assert b"npu_rnn.npu_dynamic_rnn(" in program.read_bytes()
+    assert b"tfnpu" not in program.read_bytes()
+    package = SimpleNamespace(npu_rnn=SimpleNamespace(npu_dynamic_rnn=as_huawei_documents))
+    monkeypatch.setitem(sys.modules, "npu_bridge.estimator.npu", package)
+    assert_same(evaluate(program), evaluate(PROGRAMS / name))
+
+
+def as_huawei_documents(
+    cell, inputs, initial_state=None, dtype=None, sequence_length=None, scope=None
+):
+    import tensorflow.compat.v1 as tf
+
+    steps = tf.unstack(inputs)
+    outputs, state = tf.nn.static_rnn(cell, steps, initial_state, dtype, sequence_length, scope)
+    return tf.stack(outputs), state
+
+
+def assert_same(after, before):
     assert after.static_shapes == before.static_shapes
     assert after.gradients.keys() == before.gradients.keys()
     for actual, expected in zip(after.values, before.values):
@@ -89,7 +128,9 @@ def evaluate(program):
 
     with tf.Graph().as_default() as graph, tf.Session() as session:
         outputs = runpy.run_path(str(program))["build"]()
-        ops = {op.type for op in graph.get_operations()}
+        definition = graph.as_graph_def()
+        bodies = [definition.node, *(f.node_def for f in definition.library.function)]
+        ops = {node.op for body in bodies for node in body}
         variables = tf.global_variables()
         session.run([v.assign(hashed(v.name, v.shape.as_list())) for v in variables])
         values = session.run(outputs)
