@@ -67,9 +67,12 @@ def _migrate(text: str, options: Options, cell_starts: Sequence[int]) -> Migrati
     shift, old_lines, new_lines = Shift(edits), Lines(text), Lines(result)
     cell_starts = tuple(map(shift.of_boundary, cell_starts))
 
+    def new_place(line: int, column: int) -> tuple[int, int]:
+        return new_lines.place(shift.of_character(old_lines.offset(line, column)))
+
     def moved(finding: Finding) -> Finding:
-        offset = shift.of_character(old_lines.offset(finding.line, finding.column))
-        line, column = new_lines.place(offset)
+        line, column = new_place(finding.line, finding.column)
+        finding = finding.naming_lines(lambda other: f"line {new_place(other, 1)[0]}")
         return dataclasses.replace(finding, line=line, column=column)
 
     remaining = _second_pass(result, options, cell_starts)

@@ -1,7 +1,10 @@
 """What rules produce: findings, and the text edits that fix them."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+
+_QUOTED_CODE_OR_LINE = re.compile(r"`[^`]*`|\bline (\d+)")
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,14 @@ class Finding:
     """What the fix assumes or warns of. Reported whenever the fix is shown or applied."""
     needs: tuple[str, ...] = ()
     """What the fix asked `imports.name_for` for, and so needs imported."""
+
+    def naming_lines(self, name: Callable[[int], str]) -> "Finding":
+        """Rewords each "line 12" in the message and the notes, for a text whose lines differ."""
+
+        def reword(text: str) -> str:
+            return _QUOTED_CODE_OR_LINE.sub(lambda m: name(int(m[1])) if m[1] else m[0], text)
+
+        return replace(self, message=reword(self.message), notes=tuple(map(reword, self.notes)))
 
 
 def apply_edits(text: str, edits: Iterable[Edit]) -> str:

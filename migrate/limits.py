@@ -27,9 +27,13 @@ def check_code_size(text: str) -> None:
 
 
 def check_depth(root: ast.AST) -> None:
-    level = [root]
-    for _ in range(MAX_DEPTH):
-        level = [child for node in level for child in ast.iter_child_nodes(node)]
-        if not level:
-            return
-    raise FileError(f"cannot parse: {TOO_DEEP}")
+    """Goes before libcst's parser, which would overflow its stack and kill the process."""
+    pending = [(root, 0)]
+    while pending:
+        node, depth = pending.pop()
+        # Python lists the terms of `a or b or c` and a comprehension's loops; libcst nests them.
+        chain = node.values if isinstance(node, ast.BoolOp) else getattr(node, "generators", ())
+        depth += len(chain) or 1
+        if depth > MAX_DEPTH:
+            raise FileError(f"cannot parse: {TOO_DEEP}")
+        pending += [(child, depth) for child in ast.iter_child_nodes(node)]

@@ -81,10 +81,10 @@ def _stand_in(magic: str, is_value: bool) -> str:
         lead = ("0, " if is_value else "if 1:").ljust(prefix.end())
         if _parses(lead + magic[prefix.end() :]):
             return lead
-    return _names_read(magic)
+    return _names_read(magic, otherwise="_" if is_value else "0")  # A value must stay unknown.
 
 
-def _names_read(magic: str) -> str:
+def _names_read(magic: str, otherwise: str = "0") -> str:
     if magic.startswith("!"):
         read = " ".join(_EXPANSION.findall(magic))
     else:
@@ -92,7 +92,7 @@ def _names_read(magic: str) -> str:
     words = dict.fromkeys(re.findall(r"\w+", read))
     names = "".join(f"{w}," for w in words if w.isidentifier() and not keyword.iskeyword(w))
     # Spaces also take the place of any continued line's end, to leave room for every name.
-    return (names or "0").ljust(len(magic))
+    return (names or otherwise).ljust(len(magic))
 
 
 def _blank(text: str) -> str:

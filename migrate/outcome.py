@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     from .core import Migration
 
 Status = Literal["fixed", "fixable", "unsafe", "declined"]
-Place = tuple[int | None, int, int]
+Placer = Callable[[int, int], tuple[int | None, int, int]]
+"""From a line and column of the core's text to the user's cell, line and column."""
 
 
 @dataclass(frozen=True)
@@ -70,8 +71,8 @@ def _examine_script(source: Source, options: Options) -> Outcome:
         return Outcome([])
     tokens.check_syntax(source.text)
 
-    def place(finding: Finding) -> Place:
-        return None, finding.line, finding.column
+    def place(line: int, column: int) -> tuple[None, int, int]:
+        return None, line, column
 
     migration = _migrate(source.text, options)
     entries = _entries(migration.findings, place, options)
@@ -118,24 +119,24 @@ def _migrate(text: str, options: Options, cell_starts: tuple[int, ...] = ()) -> 
     return migrate(text, options, cell_starts)
 
 
-def _placer(notebook: Notebook) -> Callable[[Finding], Place]:
-    return lambda finding: notebook.place(notebook.offset(finding.line, finding.column))
+def _placer(notebook: Notebook) -> Placer:
+    return lambda line, column: notebook.place(notebook.offset(line, column))
 
 
-def _placer_after(old: Notebook, migration: "Migration") -> Callable[[Finding], Place]:
+def _placer_after(old: Notebook, migration: "Migration") -> Placer:
     lines = Lines(migration.text)
     first_lines = [lines.place(start)[0] for start in migration.cell_starts]
 
-    def place(finding: Finding) -> Place:
-        index = bisect.bisect_right(first_lines, finding.line) - 1
-        return old.cells[index].number, finding.line - first_lines[index] + 1, finding.column
+    def place(line: int, column: int) -> tuple[int, int, int]:
+        index = bisect.bisect_right(first_lines, line) - 1
+        return old.cells[index].number, line - first_lines[index] + 1, column
 
     return place
 
 
 def _entries(
     findings: Iterable[Finding],
-    place: Callable[[Finding], Place],
+    place: Placer,
     options: Options,
     applied: Status = "fixable",
 ) -> list[Entry]:
@@ -144,7 +145,14 @@ def _entries(
             return "declined"
         return "unsafe" if finding.unsafe and not options.unsafe_fixes else applied
 
-    return [Entry(*place(f), f.code, status(f), f.message, f.notes) for f in findings]
+    def name(line: int) -> str:
+        cell, line, _ = place(line, 1)
+        return f"cell {cell} line {line}" if cell else f"line {line}"
+
+    return [
+        Entry(*place(f.line, f.column), f.code, status(f), f.message, f.notes)
+        for f in (finding.naming_lines(name) for finding in findings)
+    ]
 
 
 def _hidden_calls(notebook: Notebook, options: Options) -> list[Entry]:

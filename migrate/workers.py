@@ -40,14 +40,16 @@ def attempt_all(
 
     pool = ProcessPoolExecutor(jobs, initializer=_start_worker)
     try:
-        futures = [pool.submit(attempt, path, options) for path in paths][::-1]
+        # The largest first, or one of them would run on alone at the end.
+        by_size = sorted(paths, key=_size, reverse=True)
+        futures = {path: pool.submit(attempt, path, options) for path in by_size}
         for path in paths:
             try:
-                yield path, futures.pop().result()
+                yield path, futures.pop(path).result()
             except BrokenProcessPool:
                 yield path, FileError("not examined: a worker process died; try --jobs 1")
     finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+        pool.shutdown(cancel_futures=True)
 
 
 @contextlib.contextmanager
@@ -60,6 +62,13 @@ def _collector_paused() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+def _size(path: str) -> int:
+    try:
+        return os.path.getsize(path)
+    except OSError:  # Reading it will say what is wrong.
+        return 0
 
 
 def _cores() -> int:

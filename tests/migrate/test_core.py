@@ -30,11 +30,15 @@ def chain(length):
     return "a = " + " + ".join(["1"] * length) + "\n"
 
 
+def alternatives(length):
+    return chain(length).replace("+", "or")
+
+
 def branches(length):
     return "if a: pass\n" + "elif a: pass\n" * length
 
 
-@pytest.mark.parametrize("nested", [chain, branches])
+@pytest.mark.parametrize("nested", [chain, branches, alternatives])
 def test_nesting_works_up_to_the_limit_and_is_refused_past_it(nested):
     assert core.migrate(TF + UNROLLED + nested(limits.MAX_DEPTH - 10)).edits
     for depth in (limits.MAX_DEPTH + 1, 100 * limits.MAX_DEPTH):

@@ -12,7 +12,7 @@ from tfnpu_migrate.magics import mask
         ("%time for a in b: c", "a,b,c,"),
         ("%store out", "out,"),
         ("if a:\n  !echo it's {out[0]} $n (\nb", "if a:\n  out,n,                  \nb"),
-        ("a, b = !ls \\\n -l\nc", "a, b = 0        \nc"),
+        ("a, b = !ls \\\n -l\nc", "a, b = _        \nc"),
         ("out.shape??", "out,shape,"),
         ("%%time\nout\n%pwd", "0     \nout\n0"),
         ("%%R -i out\nx <- (", "i,out,"),

@@ -109,3 +109,10 @@ def test_a_bad_notebook_is_named_and_left_alone(text, cause, capsys):
     assert run(["a.ipynb"]) == 2
     assert f"a.ipynb: error: {cause}" in capsys.readouterr().err
     assert path.read_text() == text
+
+
+def test_a_reason_names_its_cell(capsys):
+    seeded = "cell = tf.nn.rnn_cell.DropoutWrapper(inner, 0.5, seed=1)\n"
+    write("a.ipynb", notebook(TF, "pass\n" + seeded, UNROLLED))
+    assert run(["a.ipynb"]) == 1
+    assert "left alone: cell 3 line 2 " in capsys.readouterr().out
