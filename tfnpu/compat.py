@@ -135,9 +135,8 @@ def inner_layers(layer: Any) -> list[Any]:
     """The layers that a Keras layer holds directly, such as the cells in a stack or wrapper."""
     if not TENSORFLOW_1:
         return list(layer._flatten_layers(recursive=False, include_self=False))
-    return [
-        inner for inner in tf.nest.flatten(layer._layers) if isinstance(inner, keras.layers.Layer)
-    ]
+    held = getattr(layer, "_layers", [])  # Many TF1 cells never call their base's constructor.
+    return [inner for inner in tf.nest.flatten(held) if isinstance(inner, keras.layers.Layer)]
 
 
 def adopt_outer_dropout_masks(cell: Any) -> None:
