@@ -132,19 +132,20 @@ def evaluate(program):
         bodies = [definition.node, *(f.node_def for f in definition.library.function)]
         ops = {node.op for body in bodies for node in body}
         variables = tf.global_variables()
-        session.run([v.assign(hashed(v.name, v.shape.as_list())) for v in variables])
-        values = session.run(outputs)
         # Uneven weights, so that misplaced steps cannot cancel out as they would in a plain sum.
-        weights = [hashed(f"output {i}", np.shape(value)) for i, value in enumerate(values)]
-        loss = tf.add_n([tf.reduce_sum(y * weight) for y, weight in zip(outputs, weights)])
+        loss = 0.0
+        for index, output in enumerate(outputs):
+            weights = tf.sin(tf.cast(tf.range(tf.size(output)), tf.float32) + index) / 2
+            loss += tf.reduce_sum(tf.reshape(output, [-1]) * weights)
         gradients = {
             variable.name: tf.convert_to_tensor(gradient)
             for variable, gradient in zip(variables, tf.gradients(loss, variables))
         }
+        session.run([v.assign(hashed(v.name, v.shape.as_list())) for v in variables])
         return SimpleNamespace(
             ops=ops,
             static_shapes=[output.shape.as_list() for output in outputs],
-            values=values,
+            values=session.run(outputs),
             gradients=session.run(gradients),
         )
 
