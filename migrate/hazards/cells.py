@@ -1,6 +1,7 @@
 """Follows a cell to everything that it runs at each step."""
 
 import builtins
+import math
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,11 +9,12 @@ from functools import cache, cached_property
 
 import libcst as cst
 
+from ..names import module_of
 from . import known
 from .classes import is_super
 from .effects import Called, Effects, Given
 from .seeds import find_seed
-from .values import Instance, Place, Slot, Values, reach
+from .values import Instance, Place, Slot, Values, reach, text_of
 from .verdict import Assumption, Hazard, excerpt
 
 
@@ -162,7 +164,11 @@ class Cells:
         yield from self._arguments(call, wraps=certain and (wraps or bool(passes_on)))
         if is_library or not certain:
             return
-        if called & {"getattr", "globals", "locals", "vars", "eval"}:
+        if "getattr" in called and any(
+            text_of(a.value) in known.MUTATING_METHODS for a in call.args
+        ):
+            yield self._unknown_call(call)
+        elif called & {"getattr", "globals", "locals", "vars", "eval"}:
             if not self._names_library(call):
                 yield _Lost(call)
         elif paths and not is_python:
@@ -175,7 +181,7 @@ class Cells:
                     yield Given(origin.value)
                 elif isinstance(origin, cst.Name | cst.Attribute):
                     if not self._values.paths(origin):
-                        yield _Lost(origin)
+                        yield from self._named(origin, certain)
                     elif not any(map(known.is_tensorflow, self._values.paths(origin))):
                         yield self._assume(self._quote(origin))
                     elif self._names.last_names(origin) & known.SEED_POSITIONS.keys():
@@ -199,10 +205,7 @@ class Cells:
     def _named(self, node: cst.Name | cst.Attribute, certain: bool) -> _Found:
         """The value is a builtin, an import, or an attribute that the file never sets."""
         name = node.value if isinstance(node, cst.Name) else node.attr.value
-        effect = Hazard(
-            node,
-            f"has a cell's step call {self._quote(node)}, which is not known to be free of effects",
-        )
+        effect = self._unknown_call(node)
         if paths := self._values.paths(node):
             for path in paths:
                 is_known = known.is_tensorflow(path) or self._is_standard(path)
@@ -217,7 +220,9 @@ class Cells:
                 is_value = name in ("None", "True", "False") or name in known.PURE_BUILTINS
                 yield from [effect] if not is_value and (certain or name == "print") else ()
             elif certain and not self._names.bindings(node):
-                yield self._assume(self._quote(node))
+                stars = map(module_of, self._names.star_imports)
+                is_unsure = any(map(self._is_standard, stars)) and not hasattr(math, name)
+                yield effect if is_unsure else self._assume(self._quote(node))
         elif name in known.MUTATING_METHODS:
             yield effect
         elif certain and name not in known.PURE_METHODS:
@@ -229,6 +234,10 @@ class Cells:
                 yield effect
             else:
                 yield _Lost(node)
+
+    def _unknown_call(self, node: cst.BaseExpression) -> Hazard:
+        name = self._quote(node)
+        return Hazard(node, f"has a cell's step call {name}, which may have effects")
 
     def _is_step_of_library(self, node: cst.BaseExpression, path: str) -> bool:
         """`GRUCell.call(self, ...)`, or a cell class on its way to being called."""

@@ -43,6 +43,7 @@ class Effects:
         for function in self._tree.all(cst.FunctionDef):
             if self._classes.decorators(function) & known.PROPERTIES:
                 self._properties.setdefault(function.name.value, []).append(function)
+        self._reuses_automatically = "AUTO_REUSE" in self._tree.text
         self._generators = {
             next((n for n in self._tree.ancestors(node) if isinstance(n, Function)), None)
             for node in self._tree.all(cst.Yield)
@@ -56,6 +57,8 @@ class Effects:
                     yield self._effect(node, "rebinds an outer variable with")
                 case cst.AssignTarget() | cst.AnnAssign() | cst.Del():
                     yield from self._store(node.target)
+                case cst.Assign(targets=[cst.AssignTarget(target=cst.Tuple() | cst.List())]):
+                    yield from self._iterate(node.value, function)
                 case cst.AsName():
                     yield from self._store(node.name)
                 case cst.For() | cst.CompFor():
@@ -94,6 +97,8 @@ class Effects:
         if seed := find_seed(self._values, call):
             yield seed
         called = self._names.last_names(call.func)
+        if "variable_scope" in called and self._may_name_new_variables(call):
+            yield self._effect(call, "may name new variables with")
         if call in self._values.outside_calls:
             for argument in call.args:
                 keyword = argument.keyword.value if argument.keyword else ""
@@ -134,7 +139,18 @@ class Effects:
                 yield self._effect(origin.func, "makes a new")
         yield Called(call.func)
 
+    def _may_name_new_variables(self, scope: cst.Call) -> bool:
+        """A default name is made unique at each step. Without AUTO_REUSE that is an error."""
+        return self._reuses_automatically and any(
+            each.keyword.value == "default_name" if each.keyword else index == 1
+            for index, each in enumerate(scope.args)
+        )
+
     def _read_property(self, attribute: cst.Attribute) -> _Found:
+        for source in self._values.origins(attribute):
+            match source:
+                case cst.Call(func=cst.Name("property"), args=[cst.Arg(value=reader), *_]):
+                    yield Called(reader)
         owner = self._classes.of_self(attribute.value)
         relatives = self._classes.relatives(owner) if owner else None
         for getter in self._properties.get(attribute.attr.value, ()):

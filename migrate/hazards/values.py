@@ -188,7 +188,7 @@ class Values:
                     for argument in call.args:
                         self._insert(owner, argument.value)
                 case cst.Call(func=cst.Name("setattr"), args=[_, label, value]):
-                    self._store_attribute(None, _text(label.value), value.value)
+                    self._store_attribute(None, text_of(label.value), value.value)
 
     def _store(self, target: cst.BaseExpression, value: Place, pairwise: bool = True) -> None:
         match target:
@@ -338,8 +338,8 @@ class Values:
         elif called & {"get_collection", "get_collection_ref"}:
             if not known.DESCRIPTION.search(self.tree.code(call)):
                 self._link(_COLLECTIONS, call)
-        elif "getattr" in called and len(arguments) > 1 and _text(arguments[1]):
-            self._read_attribute(call, arguments[0], _text(arguments[1]))
+        elif "getattr" in called and len(arguments) > 1 and text_of(arguments[1]):
+            self._read_attribute(call, arguments[0], text_of(arguments[1]))
         elif known.may_return_argument(self.paths(call.func), called):
             if isinstance(call.func, cst.Attribute) and not self.classes.of_self(call.func.value):
                 arguments.append(call.func.value)
@@ -419,5 +419,5 @@ def _parts(place: Place) -> list[cst.BaseExpression]:
     return []
 
 
-def _text(node: cst.BaseExpression) -> str:
+def text_of(node: cst.BaseExpression) -> str:
     return node.raw_value if isinstance(node, cst.SimpleString) else ""

@@ -78,6 +78,11 @@ def test_effect_in_the_step(step):
         {"step": "h *= self.t()", "setup": "self.t = functools.partial(next, log)  # here"},
         {"step": "h = self.bn(h)", "setup": "self.bn = tf.layers.BatchNormalization()  # here"},
         {"step": "h = self.d(h)", "setup": "self.d = tf.layers.Dropout(0.5, seed=1)  # here"},
+        {"step": "a, b = self.t  # here", "setup": "self.t = iter(log)"},
+        {"step": "_ = self.note(h)", "setup": "self.note = getattr(log, 'append')  # here"},
+        {"step": "h *= self.t", "members": "t = property(lambda self: LOG.pop())  # here"},
+        {"step": "h *= gauss(0, 1)  # here", "outside": "from random import *"},
+        {"step": "with tf.variable_scope(None, 'a'):  # here\n    project.f(h, tf.AUTO_REUSE)"},
         {"step": "for t in self.t: break  # here", "setup": "self.t = itertools.count()"},
         {
             "step": "h *= self.clock[0]",
@@ -94,9 +99,7 @@ def test_effect_in_what_the_step_runs(parts):
     "parts",
     [
         {"step": "with tf.variable_scope('a'):\n    h += x @ tf.get_variable('w', [4, self.n])"},
-        {
-            "step": "w = tf.get_variable('w', [int(x.get_shape()[1])], initializer=tf.zeros_initializer())"
-        },
+        {"step": "tf.get_variable('w', [int(x.shape[1])], initializer=tf.zeros_initializer())"},
         {"step": "parts = []\nfor i in range(2):\n    parts.append(h)\nparts[0] = x"},
         {"step": "c, m = h\nc *= tf.sigmoid(x)\nh = tf.nn.rnn_cell.LSTMStateTuple(c, m)"},
         {"step": "h = tf.layers.dense(h, 4, activation=tf.nn.relu) / math.sqrt(np.prod([2]))"},

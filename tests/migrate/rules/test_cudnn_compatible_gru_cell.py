@@ -20,7 +20,8 @@ def test_call_becomes_ours():
     "code",
     [
         "from tensorflow.contrib.cudnn_rnn import CudnnCompatibleGRUCell as Cell\nCell(4)\n",
-        "from tensorflow.contrib.cudnn_rnn import CudnnCompatibleGRUCell\nCudnnCompatibleGRUCell(4)\n",
+        "from tensorflow.contrib.cudnn_rnn import CudnnCompatibleGRUCell\n"
+        "CudnnCompatibleGRUCell(4)\n",
         "from tensorflow.contrib.cudnn_rnn.python.ops import cudnn_rnn_ops as ops\n"
         "ops.CudnnCompatibleGRUCell(4)\n",
     ],
