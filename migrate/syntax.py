@@ -5,13 +5,14 @@ import dataclasses
 import functools
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar, cast
 
 import libcst as cst
 from libcst import metadata
 
 from .errors import Declined, FileError
+from .layout import Layout
 from .positions import NEWLINE, Lines
 from .tokens import check_syntax
 
@@ -33,10 +34,11 @@ class _Wrapper(metadata.MetadataWrapper):
 
     def visit_batched(
         self,
-        visitors: Collection[cst.BatchableCSTVisitor],
+        visitors: Iterable[cst.BatchableCSTVisitor],
         before_visit: Callable[[cst.CSTNode], None] | None = None,
         after_leave: Callable[[cst.CSTNode], None] | None = None,
     ) -> cst.CSTNode:
+        visitors = list(visitors)
         wanted = {name for visitor in visitors for name in visitor.get_visitors()}
         if before_visit or after_leave or wanted - {"visit_Module"}:
             return super().visit_batched(visitors, before_visit, after_leave)
@@ -53,15 +55,14 @@ class Tree:
         self.root = self.wrapper.module
         self._parents: dict[cst.CSTNode, cst.CSTNode] = {}
         _record_parents(self.root, self._parents)
-        self._ranges = self.wrapper.resolve(metadata.PositionProvider)
+        layout = Layout(self.root)
+        self._spans = layout.spans
         self._line_starts = Lines(text).starts
 
         # libcst's positions are in the text it would print, which can differ from the text it
         # read: it drops the space in `except A :`. Only layout differs, so the n-th character
         # that is not layout is the same one in both.
-        printed = self.root.code
-        self._printed_line_starts = Lines(printed).starts
-        self._original_offsets = None if printed == text else _align(printed, text)
+        self._original_offsets = None if layout.text == text else _align(layout.text, text)
 
         self._by_type: dict[type, list[cst.CSTNode]] = defaultdict(list)
         for node in self._parents:
@@ -97,9 +98,7 @@ class Tree:
 
     def span(self, node: cst.CSTNode) -> Span:
         """Where the node is in the original text, without any parentheses around it."""
-        place = self._ranges[node]
-        start = self._printed_line_starts[place.start.line - 1] + place.start.column
-        end = self._printed_line_starts[place.end.line - 1] + place.end.column
+        start, end = self._spans[node]
         if self._original_offsets is None:
             return Span(start, end)
         printed, original = self._original_offsets
@@ -163,10 +162,12 @@ def _parse(text: str) -> cst.Module:
 def _record_parents(node: cst.CSTNode, parents: dict[cst.CSTNode, cst.CSTNode]) -> None:
     """Reads the fields, because libcst's visitors and `children` rebuild each node they pass."""
     children = []
-    for field in _fields(type(node)) or ():
+    kind: type = type(node)
+    for field in _fields(kind) or ():
         value = getattr(node, field)
         for item in value if type(value) in (list, tuple) else (value,):
-            if _fields(type(item)) is not None:
+            kind = type(item)
+            if _fields(kind) is not None:
                 _record_parents(item, parents)
                 children.append(item)
     for child in children:
