@@ -135,7 +135,7 @@ def evaluate(program):
         # Uneven weights, so that misplaced steps cannot cancel out as they would in a plain sum.
         loss = 0.0
         for index, output in enumerate(outputs):
-            weights = tf.sin(tf.cast(tf.range(tf.size(output)), tf.float32) + index) / 2
+            weights = tf.cos(tf.cast(tf.range(tf.size(output)), tf.float32) + index) / 2
             loss += tf.reduce_sum(tf.reshape(output, [-1]) * weights)
         gradients = {
             variable.name: tf.convert_to_tensor(gradient)
