@@ -162,24 +162,24 @@ def _parse(text: str) -> cst.Module:
 def _record_parents(node: cst.CSTNode, parents: dict[cst.CSTNode, cst.CSTNode]) -> None:
     """Reads the fields, because libcst's visitors and `children` rebuild each node they pass."""
     children = []
-    kind: type = type(node)
-    for field in _fields(kind) or ():
+    for field in _fields(type(node)) or ():
         value = getattr(node, field)
         for item in value if type(value) in (list, tuple) else (value,):
-            kind = type(item)
-            if _fields(kind) is not None:
+            if _fields(type(item)) is not None:
                 _record_parents(item, parents)
                 children.append(item)
     for child in children:
         parents[child] = node
 
 
-@functools.cache
-def _fields(kind: type) -> tuple[str, ...] | None:
+def _field_names(kind: type) -> tuple[str, ...] | None:
     """None for a type that is not a node."""
     if not issubclass(kind, cst.CSTNode):
         return None
     return tuple(field.name for field in dataclasses.fields(kind))
+
+
+_fields: Callable[[type], tuple[str, ...] | None] = functools.cache(_field_names)
 
 
 def _align(printed: str, original: str) -> tuple[list[int], list[int]]:
