@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from pathspec import GitIgnoreSpec, Pattern
+from pathspec import GitIgnoreSpec
 
 Tell = Callable[[str, str], None]
 
@@ -94,11 +94,12 @@ class Finder:
         except OSError as error:
             self.on_error(str(file), f"cannot read: {error.strerror}")
             return []
-        patterns: list[Pattern] = []
+        valid = []
         for line in lines:
             with contextlib.suppress(ValueError, re.error):  # Git passes over a bad pattern too.
-                patterns += GitIgnoreSpec.from_lines([line]).patterns
-        return [_Patterns(folder, GitIgnoreSpec(patterns))]
+                GitIgnoreSpec.from_lines([line])
+                valid.append(line)
+        return [_Patterns(folder, GitIgnoreSpec.from_lines(valid))]
 
 
 def _folders_above(folder: str) -> list[str]:
