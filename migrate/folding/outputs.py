@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from .. import api, editing, stacking
+from .. import api, editing, hazards, stacking
 from ..findings import Edit
 from ..module import Module
 from . import results
@@ -37,6 +37,9 @@ def fold(module: Module, call: cst.Call, axis: int) -> Output | None:
         if use is None:
             return None
         uses.append(use)
+    # The gradient to a stack leaves out the list's other uses. To the loop's tensor it would not.
+    if len(uses) > 1 and any(use.is_stacked for use in uses) and hazards.exposes_gradients(module):
+        return None
     return Output(
         [edit for use in uses for edit in use.edits],
         any(use.needs_static_steps for use in uses),

@@ -19,7 +19,7 @@ from .verdict import Hazard
 if TYPE_CHECKING:
     from ..module import Module
 
-__all__ = ["assess", "values_of"]
+__all__ = ["assess", "exposes_gradients", "values_of"]
 
 
 def assess(
@@ -33,6 +33,10 @@ def assess(
         if isinstance(each, Hazard):
             raise Declined(f"line {module.tree.line(each.node)} {each.what}")
     return list(dict.fromkeys(each.what for each in found))
+
+
+def exposes_gradients(module: "Module") -> bool:
+    return module.once(_checks)[1].are_exposed
 
 
 def values_of(module: "Module") -> Values:

@@ -46,6 +46,11 @@ class Gradients:
         """Those that reach one through a value, so that no argument's role is known."""
         self._find_calls()
 
+    @cached_property
+    def are_exposed(self) -> bool:
+        """Whether the file gets hold of a gradient, and does not just train with it."""
+        return any(names - _HIDE_GRADIENTS for names in self._calls.values())
+
     def check(self, call: cst.Call, inputs: cst.BaseExpression) -> Iterator[Hazard | Assumption]:
         if self._second_order:
             yield self._second_order

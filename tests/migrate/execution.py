@@ -45,7 +45,9 @@ def evaluate(program):
 
     with tf.Graph().as_default() as graph, tf.Session() as session:
         outputs = runpy.run_path(str(program))["build"]()
-        ops = {op.type for op in graph.get_operations()}
+        definition = graph.as_graph_def()
+        bodies = [definition.node, *(f.node_def for f in definition.library.function)]
+        ops = {node.op for body in bodies for node in body}
         variables = tf.global_variables()
         # Uneven weights, so that misplaced steps cannot cancel out as they would in a plain sum.
         loss = tf.add_n(
@@ -55,9 +57,10 @@ def evaluate(program):
             ]
         )
         gradients = tf.gradients(loss, variables, unconnected_gradients="zero")
+        gradients = [tf.convert_to_tensor(gradient) for gradient in gradients]
         starts = {v.initializer.inputs[1]: _hashed(v.name, v.shape) for v in variables}
         session.run(tf.global_variables_initializer(), starts)
-        values, gradients = session.run([outputs, [tf.convert_to_tensor(g) for g in gradients]])
+        values, gradients = session.run([outputs, gradients])
         return SimpleNamespace(
             ops=ops,
             static_shapes=[output.shape.as_list() for output in outputs],

@@ -261,3 +261,10 @@ def test_a_list_that_another_cell_uses_is_kept(cells, kept):
     migration = migrate(text, cell_starts=(0, len(TF), len(TF + cells[0])))
     assert "static_rnn" not in migration.text
     assert kept in migration.text
+
+
+def test_a_stack_with_a_gradient_stays_apart_from_the_lists_other_uses():
+    after = "all = tf.stack(out)\nreturn tf.gradients(out[-1] + all, all)"
+    assert_becomes(
+        "out, _ = RNN(tf.unstack(x))\n" + after, "out, _ = LOOP(inputs=x)\nout = OUT(out)\n" + after
+    )

@@ -140,6 +140,17 @@ def test_nests_scalar_state_and_wrong_output_size(engine, lengths, output_size):
     )
 
 
+@pytest.mark.skipif(not compat.TENSORFLOW_1, reason="needs tf.contrib")
+def test_a_cell_that_never_calls_its_base_constructor():
+    def arguments(inputs):
+        return tf.contrib.rnn.HighwayWrapper(v1.nn.rnn_cell.GRUCell(DEPTH)), inputs, None, "float32"
+
+    assert_same_graph_results(
+        lambda x: stacked(v1.nn.static_rnn(*arguments(tf.unstack(x)))),
+        lambda x: npu_dynamic_rnn(*arguments(x)),
+    )
+
+
 def test_steps_that_are_vectors_of_ids():
     class EmbeddingCell:
         state_size = output_size = DEPTH
