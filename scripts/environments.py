@@ -41,7 +41,12 @@ _CURRENT = ("3.11", "3.12", "3.13", "3.10")
 STACKS = {
     stack.name: stack
     for stack in (
-        Stack("keras3", _CURRENT, ("tensorflow",), extras=("test", "lint", "packaging")),
+        Stack(
+            "keras3",
+            _CURRENT,
+            ("tensorflow", "torch==2.13.0"),
+            extras=("test", "lint", "packaging", "benchmark"),
+        ),
         Stack(
             "tf_keras", _CURRENT, ("tensorflow", "tf_keras"), variables={"TF_USE_LEGACY_KERAS": "1"}
         ),

@@ -1,0 +1,112 @@
+"""The GRUs that run in TensorFlow."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any, Callable, NamedTuple
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tfnpu import CudnnCompatibleGRUCell
+
+from . import loops
+from .contender import Contender
+from .problem import Problem, swap_gates
+
+
+class Model(NamedTuple):
+    """A step that is not yet in a `tf.function`, and the way to and from its own layout."""
+
+    step: Callable[..., Any]
+    arguments: Callable[[Problem], list[Any]]
+    read: Callable[[Any], list[Any]]
+    time_axis: int
+
+    def contender(self, problem: Problem, **function_options: Any) -> Contender:
+        function = tf.function(self.step, **function_options)
+        return Contender(functools.partial(function, *self.arguments(problem)), self.read)
+
+
+def ours(problem: Problem) -> Contender:
+    return cell_model(problem, loops.ours).contender(problem)
+
+
+def static_rnn(problem: Problem) -> Contender:
+    return cell_model(problem, loops.static_rnn).contender(problem)
+
+
+def dynamic_rnn(problem: Problem) -> Contender:
+    return cell_model(problem, loops.dynamic_rnn).contender(problem)
+
+
+def keras_gru(problem: Problem) -> Contender:
+    return keras_model(problem).contender(problem)
+
+
+def keras_gru_with_xla(problem: Problem) -> Contender:
+    return keras_model(problem).contender(problem, jit_compile=True)
+
+
+def cell_model(problem: Problem, loop: Callable[..., Any] = loops.ours) -> Model:
+    units = problem.case.shape.units
+    cell = CudnnCompatibleGRUCell(units)
+    cell.build((None, units))
+    cell.set_weights(_to_cell_layout(problem.weights))
+
+    def arguments(data: Problem) -> list[Any]:
+        return _tensors(data.inputs, data.lengths, data.upstream)
+
+    def read(result: Any) -> list[Any]:
+        arrays = [tensor.numpy() for tensor in result]
+        return arrays[:2] + _to_keras_layout(*arrays[2:]) if problem.case.training else arrays
+
+    step = loops.make_step(functools.partial(loop, cell), cell.weights, problem.case.training)
+    return Model(step, arguments, read, time_axis=0)
+
+
+def keras_model(problem: Problem) -> Model:
+    units = problem.case.shape.units
+    layer = keras.layers.GRU(units, return_sequences=True, zero_output_for_mask=True)
+    layer.build((None, None, units))
+    layer.set_weights(problem.weights)
+
+    def arguments(data: Problem) -> list[Any]:
+        mask = np.arange(len(data.inputs)) < data.lengths[:, None] if data.case.ragged else None
+        return _tensors(data.inputs.swapaxes(0, 1), mask, data.upstream.swapaxes(0, 1))
+
+    def read(result: Any) -> list[Any]:
+        arrays = [tensor.numpy() for tensor in result]
+        return [array.swapaxes(0, 1) for array in arrays[:2]] + arrays[2:]
+
+    def forward(inputs: Any, mask: Any) -> Any:
+        return layer(inputs, mask=mask)
+
+    step = loops.make_step(forward, layer.weights, problem.case.training)
+    return Model(step, arguments, read, time_axis=1)
+
+
+def _tensors(*arrays: Any) -> list[Any]:
+    return [None if array is None else tf.constant(array) for array in arrays]
+
+
+def _to_cell_layout(weights: list[Any]) -> list[Any]:
+    gates = 2 * len(weights[1])
+    kernel, recurrent, bias = map(swap_gates, weights)
+    return [
+        np.concatenate([kernel, recurrent])[:, :gates],
+        bias.sum(0)[:gates],
+        kernel[:, gates:],
+        recurrent[:, gates:],
+        *bias[:, gates:],
+    ]
+
+
+def _to_keras_layout(*gradients: Any) -> list[Any]:
+    gate_kernel, gate_bias, input_kernel, state_kernel, input_bias, state_bias = gradients
+    input_gates, state_gates = np.split(gate_kernel, 2)
+    # The cell's gate bias is the sum of Keras's two, so each has its gradient.
+    bias = np.block([[gate_bias, input_bias], [gate_bias, state_bias]])
+    kernels = np.hstack([input_gates, input_kernel]), np.hstack([state_gates, state_kernel])
+    return [swap_gates(gradient) for gradient in (*kernels, bias)]

@@ -1,0 +1,144 @@
+"""The results as Markdown tables."""
+
+from __future__ import annotations
+
+from typing import Any, Sequence
+
+from .cases import Case
+from .peers import BASELINE, OURS
+from .results import speedup
+from .targets import TARGETS
+
+_TIMES = "Median milliseconds ± half the interquartile range."
+
+
+def markdown(results: dict[str, Any]) -> str:
+    sections = results["sections"]
+    parts = [*results["machines"], "Shapes are (T, batch, units)."]
+    parts += [render(sections[name]) for name, render in _SECTIONS.items() if sections.get(name)]
+    verdicts = [
+        dict(zip(("Work", "Target", "Worst case", "Verdict"), (t.work, t.goal, *t.judge(sections))))
+        for t in TARGETS
+    ]
+    return "\n\n".join([*parts, _table("Targets", "", verdicts)]) + "\n"
+
+
+def _gru(rows: list[Any]) -> str:
+    rate = max(row["matmul_rate"] for row in rows) / 1e9
+    note = (
+        f"{_TIMES} The fastest is bold. The limit is the time of the matrix products alone, "
+        f"without padding, at this machine's {rate:.0f} GFLOP/s."
+    )
+    tables: list[str] = []
+    for title, training in (("GRU training", True), ("GRU inference", False)):
+        lines = [
+            {
+                "Shape": str(Case.of(row).shape),
+                "Rows": "ragged" if row["ragged"] else "full",
+                **_timed(row, BASELINE),
+                "Limit": _number(1e3 * row["limit"]),
+            }
+            for row in rows
+            if row["training"] == training
+        ]
+        if lines:
+            tables.append(_table(title, "" if tables else note, lines))
+    return "\n\n".join(tables)
+
+
+def _lstm(rows: list[Any]) -> str:
+    lines = [{"Cell": row["variant"], **_case(row), **_timed(row, "static_rnn")} for row in rows]
+    return _table("LSTM cells", _TIMES, lines)
+
+
+def _first_step(rows: list[Any]) -> str:
+    lines = [{**_case(row), **_totals(row, "static_rnn")} for row in rows]
+    return _table("First step", "Seconds to trace, compile and run, in a fresh process.", lines)
+
+
+def _memory(rows: list[Any]) -> str:
+    lines = []
+    for row in rows:
+        line = _case(row)
+        for kind in ("peak", "growth"):
+            sizes = {name: sizes[kind] for name, sizes in row["memory"].items()}
+            line.update({f"{name} {kind}": _mebibytes(size) for name, size in sizes.items()})
+            line[f"Ratio of {kind}"] = f"{sizes[OURS] / sizes[BASELINE]:.2f}x"
+        lines.append(line)
+    note = "MiB resident in a fresh process: its peak, and the growth since before the model."
+    return _table("Memory", note, lines)
+
+
+def _scaling(rows: list[Any]) -> str:
+    lines = [
+        {
+            **_case(row),
+            "GRU": name,
+            "ms at T": _number(1e3 * short["time"]["median"]),
+            "ms at 10 T": _number(1e3 * long["time"]["median"]),
+            "Time ratio": f"{long['time']['median'] / short['time']['median']:.1f}x",
+            "MiB at T": _mebibytes(short["growth"]),
+            "MiB at 10 T": _mebibytes(long["growth"]),
+        }
+        for row in rows
+        for name, (short, long) in row["runs"].items()
+    ]
+    return _table("Ten times the steps", "Memory is the growth since before the model.", lines)
+
+
+def _changing_steps(rows: list[Any]) -> str:
+    lines = [{**_case(row), "Called": row["variant"], **_totals(row, BASELINE)} for row in rows]
+    note = f"Seconds for {len(rows[0]['steps'])} batches, each with another T, tracing included."
+    return _table("Changing steps", note, lines)
+
+
+_SECTIONS = {
+    "gru": _gru,
+    "lstm": _lstm,
+    "first-step": _first_step,
+    "memory": _memory,
+    "scaling": _scaling,
+    "changing-steps": _changing_steps,
+}
+
+
+def _case(row: dict[str, Any]) -> dict[str, str]:
+    case = Case.of(row)
+    return {"Shape": str(case.shape), "Work": case.work}
+
+
+def _timed(row: dict[str, Any], baseline: str) -> dict[str, str]:
+    cells = _headline(row, baseline, speedup(row, OURS, baseline))
+    fastest = min(time["median"] for time in row["times"].values())
+    for name, time in row["times"].items():
+        median = _number(1e3 * time["median"])
+        spread = (time["high"] - time["low"]) / 2 / time["median"]
+        cells[name] = (f"**{median}**" if time["median"] == fastest else median) + f" ±{spread:.0%}"
+    return cells
+
+
+def _totals(row: dict[str, Any], baseline: str) -> dict[str, str]:
+    seconds = row["seconds"]
+    cells = _headline(row, baseline, seconds[baseline] / seconds[OURS])
+    return {**cells, **{name: _number(value) for name, value in seconds.items()}}
+
+
+def _headline(row: dict[str, Any], baseline: str, ratio: float) -> dict[str, str]:
+    return {"Engine": ", ".join(row["engines"]), f"Speed against {baseline}": f"{ratio:.2f}x"}
+
+
+def _number(value: float) -> str:
+    return f"{value:.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def _mebibytes(size: int) -> str:
+    return f"{size / 2**20:.0f}"
+
+
+def _table(title: str, note: str, lines: Sequence[dict[str, str]]) -> str:
+    # The fullest line sets the order of the columns, since some lines lack a peer.
+    columns = list(dict.fromkeys(k for line in sorted(lines, key=len, reverse=True) for k in line))
+    cells = [columns, ["---"] * len(columns)]
+    cells += [[line.get(column, "not run") for column in columns] for line in lines]
+    table = "\n".join(f"| {' | '.join(row)} |" for row in cells)
+    return "\n\n".join(filter(None, [f"### {title}", note, table]))

@@ -1,0 +1,30 @@
+"""Saved results: `{"machines": [description], "sections": {name: [row]}}`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any, Iterable
+
+from .cases import Case
+
+
+def merge(runs: Iterable[dict[str, Any]]) -> dict[str, Any]:
+    """Join several runs. Where two hold the same case, the later one counts."""
+    machines: dict[str, None] = {}
+    sections: dict[str, dict[Any, Any]] = {}
+    for run in runs:
+        machines.update(dict.fromkeys(run["machines"]))
+        for name, rows in run["sections"].items():
+            sections.setdefault(name, {}).update({(Case.of(r), r.get("variant")): r for r in rows})
+    joined = {name: list(rows.values()) for name, rows in sections.items()}
+    return {"machines": list(machines), "sections": joined}
+
+
+def speedup(row: dict[str, Any], name: str, over: str) -> float:
+    return row["times"][over]["median"] / row["times"][name]["median"]
+
+
+def write(path: Path, content: bytes) -> None:
+    partial = path.with_name(path.name + ".partial")
+    partial.write_bytes(content)
+    partial.replace(path)

@@ -1,0 +1,157 @@
+import importlib.util
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from scripts.benchmarks import report, timing
+from scripts.benchmarks.cases import LARGE, SMALL, BenchmarkError, Case, Shape
+from scripts.benchmarks.contender import Contender, check_agreement
+from scripts.benchmarks.options import make_parser
+from scripts.benchmarks.peers import PEERS
+from scripts.benchmarks.problem import Problem
+from scripts.benchmarks.results import merge
+from scripts.benchmarks.targets import TARGETS
+from scripts.environments import ROOT, STACKS, Environment
+
+needs_peers = pytest.mark.skipif(
+    not importlib.util.find_spec("torch"), reason="needs the benchmark extra"
+)
+
+
+def gru_row(case, ours, keras, spread=0.01):
+    times = {
+        name: timing.summarize([seconds * (1 - 2 * spread), seconds, seconds * (1 + 2 * spread)])
+        for name, seconds in (("tfnpu", ours), ("keras", keras))
+    }
+    rest = {"engines": {"xla": "small"}, "matmul_rate": 1e11, "limit": 0.001}
+    return {**case._asdict(), "times": times, **rest}
+
+
+def run_of(*rows):
+    return {"machines": ["A machine."], "sections": {"gru": list(rows)}}
+
+
+def verdict(work, **sections):
+    [target] = [target for target in TARGETS if target.work == work]
+    return target.judge(sections)[1]
+
+
+def benchmark(*arguments):
+    command = [sys.executable, "-m", "scripts.benchmarks", *map(str, arguments)]
+    return subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("wrong", [1.001, np.nan])
+@pytest.mark.parametrize(("index", "part"), [(0, "outputs"), (1, "input"), (3, "weight")])
+def test_one_wrong_number_is_a_disagreement(index, part, wrong):
+    right, peer = np.ones([2, 4, 3])
+    check_agreement({"right": right, "peer": peer}, "right")
+    peer[index, 1] = wrong
+    with pytest.raises(BenchmarkError, match=f"{part}.* of peer"):
+        check_agreement({"right": right, "peer": peer}, "right")
+
+
+def test_a_peer_without_gradients_is_never_timed():
+    calls = []
+    contenders = {
+        "right": Contender(lambda: np.ones([2, 3]), list),
+        "lazy": Contender(lambda: calls.append(1) or np.ones([1, 3]), list),
+    }
+    with pytest.raises(BenchmarkError, match="lazy"):
+        timing.compare(contenders, "right", seconds=0, rounds=3)
+    assert calls == [1]
+
+
+def test_each_round_starts_with_another_contender(monkeypatch):
+    order = []
+    monkeypatch.setattr(timing, "timed", lambda call: call() or 1.0)
+    calls = {name: lambda name=name: order.append(name) for name in "abc"}
+    assert timing.interleave(calls, seconds=0, rounds=3) == {name: [1.0] * 3 for name in "abc"}
+    assert "".join(order) == "abcbcacab"
+
+
+def test_an_outlier_moves_neither_median_nor_quartiles():
+    assert timing.summarize([4, 1, 900, 3, 2]) == {"median": 3, "low": 2, "high": 4, "rounds": 5}
+
+
+def test_ragged_lengths_span_all_steps_and_padding_is_not_counted_as_work():
+    problem = Problem(Case(Shape(5, 10, 2), ragged=True, training=False))
+    assert sorted(problem.lengths) == [1, 1, 2, 2, 3, 3, 4, 4, 5, 5]
+    assert problem.flops() == 30 * 2 * (2 * 2 * 6)
+
+
+@pytest.mark.parametrize(
+    ("ratios", "expected"),
+    [
+        ([1.7, 1.6], "met"),
+        ([9, 1.5], "missed"),
+        ([1.5], "missed"),
+        ([1.7], "partly measured"),
+        ([], "not measured"),
+    ],
+)
+def test_a_target_is_met_only_in_all_its_cases(ratios, expected):
+    rows = [gru_row(Case(shape, True, True), 1, ratio) for shape, ratio in zip(LARGE, ratios)]
+    assert verdict("Training, large shapes, ragged", gru=rows) == expected
+
+
+@pytest.mark.parametrize(("spread", "expected"), [(0.01, "missed"), (0.05, "partly measured")])
+def test_slightly_slower_passes_only_within_noise(spread, expected):
+    row = gru_row(Case(LARGE[0], False, True), 1.05, 1, spread)
+    assert verdict("All shapes", gru=[row]) == expected
+
+
+def test_more_memory_and_a_slow_first_step_miss_their_targets():
+    case = Case(LARGE[0], True, True)._asdict()
+    memory = {**case, "memory": {"tfnpu": {"peak": 130}, "keras": {"peak": 100}}}
+    assert verdict("Peak memory, all shapes", memory=[memory]) == "missed"
+    first = {**case, "seconds": {"tfnpu": 1, "static_rnn": 19}}
+    assert verdict("First training step", **{"first-step": [first]}) == "missed"
+
+
+def test_the_report_takes_a_repeated_case_from_the_later_run():
+    first, second = (Case(shape, False, True) for shape in SMALL)
+    earlier = run_of(gru_row(first, 0.5, 0.5), gru_row(second, 0.04, 0.02))
+    text = report.markdown(merge([earlier, run_of(gru_row(first, 0.01, 0.03))]))
+    assert "| (100, 1, 128) | full | xla | 3.00x | **10** ±1% | 30 ±1% | 1 |" in text
+    assert "| (100, 16, 64) | full | xla | 0.50x | 40 ±1% | **20** ±1% | 1 |" in text
+    assert "500" not in text
+    assert text.count("A machine.") == 1
+
+
+@pytest.mark.parametrize("shape", ["1,2", "1,0,2", "a,b,c"])
+def test_a_bad_shape_is_a_usage_error(shape, capsys):
+    with pytest.raises(SystemExit):
+        make_parser().parse_args(["--shape", shape])
+    assert "is not" in capsys.readouterr().err
+
+
+@needs_peers
+def test_rendering_another_file_is_a_plain_error(tmp_path):
+    (tmp_path / "other.json").write_text("[1]")
+    run = benchmark("--render", tmp_path / "other.json")
+    assert run.returncode == 1
+    assert run.stderr.startswith("scripts/benchmark: error: ")
+
+
+@needs_peers
+def test_a_tiny_run_reports_every_peer_and_renders_again(tmp_path):
+    sections = ["gru", "scaling"]
+    if Environment(STACKS["tf115"]).python.exists():
+        sections.append("lstm")
+    budget = "--shape", "3,2,4", "--seconds", 0, "--rounds", 1
+    run = benchmark("--only", *sections, *budget, "--out", tmp_path)
+    assert run.returncode == 0, run.stderr
+    saved = json.loads((tmp_path / "results.json").read_text())["sections"]
+    assert set(saved) == set(sections)
+    trainers = sum(peer.trains for peer in PEERS.values())
+    assert [len(row["times"]) for row in saved["gru"]] == [trainers] * 2 + [len(PEERS)] * 2
+    assert all(row["engines"] for row in saved["gru"])
+    assert (tmp_path / "speed.png").read_bytes().startswith(b"\x89PNG")
+
+    again = tmp_path / "again"
+    assert benchmark("--render", tmp_path / "results.json", "--out", again).returncode == 0
+    assert (again / "results.md").read_bytes() == (tmp_path / "results.md").read_bytes()
