@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import warnings
 from typing import Any, Callable, NamedTuple
 
 import keras
@@ -14,6 +15,9 @@ from tfnpu import CudnnCompatibleGRUCell
 from . import loops
 from .contender import Contender
 from .problem import Problem, swap_gates
+
+# Keras warns that it passes no mask on to later layers, of which there are none.
+warnings.filterwarnings("ignore", "Layer .* was passed an input with a mask")
 
 
 class Model(NamedTuple):
