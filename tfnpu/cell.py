@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from . import compat
-from .equations import gru_step
+from .equations import affine, gru_step
 
 
 class CellWeights(NamedTuple):
@@ -89,9 +89,9 @@ class CudnnCompatibleGRUCell(compat.CellBase):
         old = self._only_state(state, inputs.dtype)
         new = gru_step(
             old,
-            _affine(tf.concat([inputs, old], 1), weights.gate_kernel, weights.gate_bias),
-            _affine(inputs, weights.input_kernel, weights.input_bias),
-            _affine(old, weights.state_kernel, weights.state_bias),
+            affine(tf.concat([inputs, old], 1), weights.gate_kernel, weights.gate_bias),
+            affine(inputs, weights.input_kernel, weights.input_bias),
+            affine(old, weights.state_kernel, weights.state_bias),
         ).state
         return new, tf.nest.pack_sequence_as(state, [new])
 
@@ -115,7 +115,7 @@ class CudnnCompatibleGRUCell(compat.CellBase):
                 batch_size = inputs.shape.as_list()[0] or tf.shape(inputs)[0]
         if batch_size is None:
             raise ValueError("get_initial_state needs `batch_size`, or `inputs` to take it from.")
-        return self.zero_state(batch_size, dtype or self._step_dtype(input_dtype))
+        return self.zero_state(batch_size, dtype or compat.compute_dtype(self, input_dtype))
 
     def get_config(self) -> dict[str, Any]:
         # `reuse` is left out: a loaded model brings its own weights.
@@ -159,11 +159,7 @@ class CudnnCompatibleGRUCell(compat.CellBase):
                 f"from zero_state(), but got {', '.join(str(part.shape) for part in parts)}."
             )
         # Under mixed precision Keras 2 casts only a layer's first argument.
-        return tf.cast(parts[0], self._step_dtype(parts[0].dtype))
-
-
-def _affine(rows: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:
-    return tf.nn.bias_add(tf.matmul(rows, kernel), bias)
+        return tf.cast(parts[0], compat.compute_dtype(self, parts[0].dtype))
 
 
 def _input_depth(input_shape: Any) -> int:

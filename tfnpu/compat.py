@@ -43,11 +43,6 @@ class _Keras3Cell(keras.layers.Layer):  # type: ignore[name-defined]
             name=name.replace("/", "_"), shape=shape, initializer=initializer or "glorot_uniform"
         )
 
-    def _step_dtype(self, input_dtype: tf.DType | None) -> tf.DType:
-        """The dtype that the step computes in when it is given inputs of `input_dtype`."""
-        keeps_input_dtype = input_dtype is not None and not self.autocast
-        return tf.as_dtype(input_dtype if keeps_input_dtype else self.compute_dtype)
-
 
 if KERAS_3:
     CellBase: Any = _Keras3Cell
@@ -88,12 +83,6 @@ else:
             taken = getattr(stores[0], "_vars", ()) if stores else ()
             names = (f"{name}_{n}" if n else name for n in itertools.count())
             return next(free for free in names if f"{self._scope.name}/{free}" not in taken)
-
-        def _step_dtype(self, input_dtype: tf.DType | None) -> tf.DType:
-            """The dtype that the step computes in when it is given inputs of `input_dtype`."""
-            if input_dtype is not None and not self._autocast:
-                return input_dtype
-            return tf.as_dtype(self._compute_dtype or keras.backend.floatx())
 
     CellBase = _Keras2Cell
 
@@ -164,6 +153,36 @@ def building_session_graph() -> bool:
         return False
     graph = tf.compat.v1.get_default_graph()
     return not graph.building_function and graph._get_control_flow_context() is None
+
+
+def inside_xla() -> bool:
+    """Whether the ops that are made now go into a function that XLA compiles."""
+    graph = None if tf.executing_eagerly() else tf.compat.v1.get_default_graph()
+    while graph is not None:
+        context = graph._get_control_flow_context()
+        while context is not None:
+            if context.IsXLAContext():
+                return True
+            context = context.outer_context
+        graph = getattr(graph, "outer_graph", None)
+    return False
+
+
+def stacked_cells(cell: Any) -> list[Any] | None:
+    """The cells in a `StackedRNNCells` or `MultiRNNCell`, or None for anything else."""
+    if type(cell) is keras.layers.StackedRNNCells:
+        return list(cell.cells)
+    if not KERAS_3 and type(cell) is tf.compat.v1.nn.rnn_cell.MultiRNNCell:
+        return list(cell._cells)
+    return None
+
+
+def compute_dtype(layer: Any, input_dtype: tf.DType | None) -> tf.DType:
+    """The dtype that a Keras layer computes in when it is given inputs of `input_dtype`."""
+    if input_dtype is not None and not (layer.autocast if KERAS_3 else layer._autocast):
+        return input_dtype
+    own = layer.compute_dtype if KERAS_3 else layer._compute_dtype
+    return tf.as_dtype(own or input_dtype or keras.backend.floatx())
 
 
 def control_flow_v2() -> bool:

@@ -16,6 +16,10 @@ class Step(NamedTuple):
     candidate: tf.Tensor
 
 
+def affine(rows: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:
+    return tf.nn.bias_add(tf.matmul(rows, kernel), bias)
+
+
 def gru_step(
     state: tf.Tensor, gate_logits: tf.Tensor, from_input: tf.Tensor, from_state: tf.Tensor
 ) -> Step:
@@ -33,11 +37,10 @@ def gru_step(
 
 
 class StepGradient(NamedTuple):
-    """Gradients with respect to the arguments of `gru_step`, the two gates apart."""
+    """Gradients with respect to the arguments of `gru_step`."""
 
     state: tf.Tensor
-    reset_logits: tf.Tensor
-    update_logits: tf.Tensor
+    gate_logits: tf.Tensor
     from_input: tf.Tensor
     from_state: tf.Tensor
 
@@ -54,10 +57,7 @@ def gru_step_gradient(
     # SigmoidGrad(y, dy) is dy y (1 - y) and TanhGrad(y, dy) is dy (1 - y²), each in one op.
     d_state = upstream * update
     d_from_input = tf.raw_ops.TanhGrad(y=candidate, dy=upstream - d_state)
-    return StepGradient(
-        state=d_state,
-        reset_logits=tf.raw_ops.SigmoidGrad(y=reset, dy=d_from_input * from_state),
-        update_logits=tf.raw_ops.SigmoidGrad(y=update, dy=upstream * (state - candidate)),
-        from_input=d_from_input,
-        from_state=d_from_input * reset,
-    )
+    d_reset = tf.raw_ops.SigmoidGrad(y=reset, dy=d_from_input * from_state)
+    d_update = tf.raw_ops.SigmoidGrad(y=update, dy=upstream * (state - candidate))
+    d_gate_logits = tf.concat([d_reset, d_update], 1)
+    return StepGradient(d_state, d_gate_logits, d_from_input, d_from_input * reset)

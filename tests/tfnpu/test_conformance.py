@@ -6,19 +6,24 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tfnpu import compat, engines, npu_dynamic_rnn
+from tfnpu import compat, engines, npu_bidirectional_dynamic_rnn, npu_dynamic_rnn
+from tfnpu.engines import cudnn
 
 from . import harness
 
 STEPS, BATCH, DEPTH, UNITS = 6, 4, 3, 5
 RAGGED = (2, 6, 0, 3)
-ENGINES = harness.GENERAL_ENGINES + harness.GRU_ENGINES
+ENGINES = harness.ENGINES
+
+pytestmark = pytest.mark.usefixtures("cudnn_kernels")
 
 every_engine = pytest.mark.parametrize("engine", ENGINES)
 
 
 def run(engine, mode=harness.USUAL_MODE, lengths=RAGGED, steps=STEPS, unknown_axes=0, **variation):
     dtype = tf.as_dtype(variation.get("dtype", "float32"))
+    if engine == "cudnn" and (mode == "jit" or not cudnn._op_takes(dtype)):
+        pytest.skip("test_cudnn_engine.py checks that this is refused")
     use = variation.get("use", lambda outputs, state: (outputs, state))
     x, h0 = harness.random_arrays((steps, BATCH, DEPTH), (BATCH, UNITS))
     if "padding" in variation:
@@ -46,8 +51,7 @@ reference = functools.lru_cache(maxsize=None)(functools.partial(run, "loop"))
 
 
 def test_no_engine_is_left_out():
-    missing = set(engines.ENGINES) - set(ENGINES)
-    assert missing == (set() if compat.HAS_XLA else {"xla"})
+    assert set(engines.ENGINES) - set(ENGINES) == (set() if compat.HAS_XLA else {"xla"})
 
 
 @every_engine
@@ -60,6 +64,66 @@ def test_every_way_of_running(engine, mode):
 @pytest.mark.parametrize("mode", [mode for mode in harness.MODES if mode != "eager"])
 def test_unknown_steps_and_batch(engine, mode):
     harness.assert_close(run(engine, mode, unknown_axes=2), reference())
+
+
+@harness.needs_tf2
+@pytest.mark.parametrize(("steps", "lengths"), [(32, None), (37, (37, 16, 0, 17))])
+def test_xla_carries_state_and_gradients_across_chunks(steps, lengths):
+    options = {"steps": steps, "lengths": lengths}
+    harness.assert_close(run("xla", unknown_axes=1, **options), reference(**options))
+
+
+def assert_agrees_with(other, engine, make_model, arrays):
+    actual, expected = (
+        harness.evaluate(harness.USUAL_MODE, functools.partial(make_model, name), arrays)
+        for name in (engine, other)
+    )
+    tf.nest.assert_same_structure(actual, expected)
+    harness.assert_close(actual, expected)
+
+
+@pytest.mark.parametrize(
+    "engine", [name for name in ENGINES if name not in harness.GENERAL_ENGINES]
+)
+@pytest.mark.parametrize("widths", [(7,), (7, UNITS)])
+def test_stacks_in_both_directions(engine, widths):
+    def make_model(engine):
+        sizes = list(zip((DEPTH, *widths), widths))
+        stacks = [
+            compat.keras.layers.StackedRNNCells(
+                [harness.random_cell(*size, seed) for size in sizes]
+            )
+            for seed in (1, 2)
+        ]
+        return lambda x, *h: harness.with_gradients(
+            lambda: npu_bidirectional_dynamic_rnn(
+                *stacks, x, h, tuple(-state for state in h), None, RAGGED, engine=engine
+            ),
+            [x, *h],
+            lambda: [weight for stack in stacks for weight in stack.weights],
+        )
+
+    arrays = harness.random_arrays((STEPS, BATCH, DEPTH), *((BATCH, n) for n in widths))
+    assert_agrees_with("loop", engine, make_model, arrays)
+
+
+@pytest.mark.parametrize("engine", [name for name in ENGINES if name != "unroll"])
+def test_inside_another_loop(engine):
+    def make_model(engine):
+        cell = harness.random_cell(DEPTH, UNITS)
+
+        def thrice(x, h0):
+            def body(turn, state):
+                return turn + 1, npu_dynamic_rnn(cell, x, state, None, RAGGED, engine=engine)[1]
+
+            return tf.while_loop(lambda turn, _: turn < 3, body, body(0, h0))[1]
+
+        return lambda x, h0: harness.with_gradients(
+            lambda: thrice(x, h0), [x, h0], lambda: cell.weights
+        )
+
+    arrays = harness.random_arrays((STEPS, BATCH, DEPTH), (BATCH, UNITS))
+    assert_agrees_with("unroll", engine, make_model, arrays)
 
 
 @every_engine

@@ -24,7 +24,8 @@ def in_cell_layout(recording, suffix, gradient=False):
     return [gate_kernel, gate_bias, w[:, gates:], r[:, gates:], bw[gates:], br[gates:]]
 
 
-@pytest.mark.parametrize("engine", harness.GENERAL_ENGINES + harness.GRU_ENGINES)
+@pytest.mark.usefixtures("cudnn_kernels")
+@pytest.mark.parametrize("engine", harness.ENGINES)
 @pytest.mark.parametrize("name", ["single", "ragged", "stacked_bidirectional"])
 def test_matches_cudnn(name, engine):
     recording = np.load(RECORDINGS / f"{name}.npz")

@@ -4,6 +4,8 @@ import pytest
 import tensorflow as tf
 
 from tfnpu import CudnnCompatibleGRUCell, compat, devices, npu_dynamic_rnn
+from tfnpu.engines import gru_passes
+from tfnpu.equations import gru_step
 
 from . import harness
 
@@ -51,6 +53,63 @@ def patched(units):
 def test_our_cell_takes_a_fast_engine(choice, make_cell):
     assert choice(make_cell)[0] == ("xla" if compat.HAS_XLA else "fused")
     assert choice(make_cell, shape=(50, 128, 3), units=512)[0] == "fused"
+
+
+def stacks():
+    yield compat.keras.layers.StackedRNNCells
+    if not compat.KERAS_3:
+        yield harness.v1.nn.rnn_cell.MultiRNNCell
+
+
+@pytest.mark.parametrize("stack", list(stacks()))
+def test_a_stack_is_fast_only_if_all_its_cells_are_ours(choice, stack):
+    assert choice(lambda n: stack([Renamed(n), CudnnCompatibleGRUCell(n)]))[0] != "loop"
+    assert choice(lambda n: stack([CudnnCompatibleGRUCell(n), Doubling(n)]))[0] == "loop"
+
+
+@harness.needs_tf2
+def test_xla_is_chosen_by_cost(choice):
+    assert choice(shape=(50, 32, 3), units=128)[0] == "xla"
+    assert choice(shape=(50, 32, 3), units=128, sequence_length=[9] * 32)[0] == "fused"
+    assert choice(shape=(None, 32, 3), units=128)[0] == "fused"
+    assert choice(shape=(None, 4, 3))[0] == "xla"
+    assert "few steps" in choice(shape=(3, 4, 3))[1]
+    assert "each batch size" in choice(shape=(50, None, 3))[1]
+
+
+@harness.needs_tf2
+def test_a_gpu_takes_xla_for_static_shapes(choice, monkeypatch):
+    monkeypatch.setattr(tf.config, "get_visible_devices", lambda kind: ["a GPU"])
+    assert choice(shape=(50, 128, 3), units=512)[0] == "xla"
+    assert choice(shape=(50, None, 3), units=512)[0] == "fused"
+
+
+@harness.needs_tf2
+def test_changing_lengths_share_one_compiled_chunk(choice):
+    def is_chunked(steps):
+        assert choice(shape=(steps, 3, 2), units=11)[0] == "xla"
+        bodies = [function.node_def for function in choice.graph.library.function]
+        return any(node.op == "Pad" for body in bodies for node in body)
+
+    assert [is_chunked(steps) for steps in (20, 30, 40, 50, 20)] == [
+        False,
+        False,
+        True,
+        True,
+        False,
+    ]
+
+
+@harness.needs_tf2
+def test_eager_calls_of_changing_sizes_trace_once(monkeypatch):
+    traced = []
+    monkeypatch.setattr(gru_passes, "gru_step", lambda *args: traced.append(1) or gru_step(*args))
+    cell = CudnnCompatibleGRUCell(13)
+    counts = []
+    for steps, batch in [(3, 2), (4, 5), (7, 1)]:
+        npu_dynamic_rnn(cell, tf.ones([steps, batch, 2]), None, tf.float32, [steps] * batch)
+        counts.append(len(traced))
+    assert 0 < counts[0] == counts[-1]
 
 
 @pytest.mark.parametrize("make_cell", [Doubling, Intercepting, patched])

@@ -12,10 +12,10 @@ import warnings
 from typing import Any, NamedTuple
 
 from .. import compat
-from . import fused, loop, unroll, xla
+from . import cudnn, fused, loop, unroll, xla
 from .call import Call
 
-ENGINES = {"loop": loop, "unroll": unroll, "fused": fused, "xla": xla}
+ENGINES = {"loop": loop, "unroll": unroll, "fused": fused, "xla": xla, "cudnn": cudnn}
 
 _logger = logging.getLogger("tfnpu")
 
@@ -72,6 +72,7 @@ def _fastest(call: Call) -> Choice:
     obstacle = fused.obstacle(call)
     if obstacle is not None:
         return Choice("loop", obstacle)
-    if xla.obstacle(call) is None and xla.pays_off(call):
-        return Choice("xla", "the steps are small, so compiling them saves more than it costs")
-    return Choice("fused", "the cell is CudnnCompatibleGRUCell")
+    against_xla = xla.obstacle(call) or xla.drawback(call)
+    if against_xla is not None:
+        return Choice("fused", f'the cell is ours, and not "xla" because {against_xla}')
+    return Choice("xla", "the cell is ours, and compiling its steps saves more than it costs")

@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
-import tensorflow as tf
-
+from .. import compat
 from . import gru, gru_passes
 from .call import Call
+from .gru_gradient import Passes
+from .layouts import Packed, Padded
+from .tracing import traced_once
+
+_PASSES = Passes(traced_once(gru_passes.forward), traced_once(gru_passes.backward))
 
 obstacle = gru.obstacle
 
 
 def run(call: Call) -> tuple[Any, Any]:
-    return gru.run(call, _passes())
-
-
-@functools.lru_cache(maxsize=None)
-def _passes() -> gru.Passes:
-    # As functions, the loops are single ops to whatever control flow surrounds them.
-    as_function = functools.partial(tf.function, autograph=False)
-    return gru.Passes(as_function(gru_passes.forward), as_function(gru_passes.backward))
+    # Packing makes shapes depend on data, which neither XLA nor an NPU can compile.
+    packs = call.sequences.lengths is not None and not (call.on_npu or compat.inside_xla())
+    layout = (Packed if packs else Padded)(call.sequences)
+    return gru.run(call, gru.layer_of(_PASSES, layout))

@@ -1,124 +1,164 @@
-"""A GRU's forward and backward pass over padded rows.
+"""A GRU's forward and backward pass over the rows of all steps, laid end to end.
 
-Only the product with the state has to wait for the step before. So the loops hold that product
-alone, and the input projection and each weight's gradient are one large product for all steps.
+Only the products with the state have to wait for the step before. So the loops hold those alone,
+and each input projection and each weight's gradient is one large product for all steps.
 """
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any, Callable, NamedTuple
 
 import tensorflow as tf
 
-from ..equations import gru_step, gru_step_gradient
+from ..equations import affine, gru_step, gru_step_gradient
 
 
 class Operands(NamedTuple):
-    """The differentiable arguments of a GRU. Columns are in the order reset, update, candidate."""
+    """The differentiable arguments of a GRU."""
 
-    inputs: tf.Tensor  # [steps, batch, depth]
-    state: tf.Tensor  # [batch, units]
-    input_kernel: tf.Tensor  # [depth, 3 units]
-    state_kernel: tf.Tensor  # [units, 3 units]
-    input_bias: tf.Tensor  # [3 units]
-    state_bias: tf.Tensor  # [units], for the candidate
+    inputs: tf.Tensor  # [rows, depth]: the first step's rows, then the second's, and so on
+    state: tf.Tensor  # [rows of the first step, units]
+    input_gate_kernel: tf.Tensor  # [depth, 2 units]
+    state_gate_kernel: tf.Tensor  # [units, 2 units]
+    gate_bias: tf.Tensor  # [2 units]
+    input_kernel: tf.Tensor  # [depth, units]
+    state_kernel: tf.Tensor  # [units, units]
+    input_bias: tf.Tensor  # [units]
+    state_bias: tf.Tensor  # [units]
 
 
-def forward(operands: Operands, lengths: tf.Tensor | None) -> tuple[tf.Tensor, tf.Tensor, Any]:
-    """Returns the outputs, the last state, and what `backward` needs."""
-    steps, batch, units = _sizes(operands)
-    projected = tf.matmul(_input_rows(operands, lengths), operands.input_kernel)
-    projected = tf.reshape(
-        tf.nn.bias_add(projected, operands.input_bias), [steps, batch, 3 * units]
+class Saved(NamedTuple):
+    """What the backward pass needs of the forward pass, each `[rows, units]`."""
+
+    old_state: tf.Tensor
+    from_state: tf.Tensor
+    reset: tf.Tensor
+    update: tf.Tensor
+    candidate: tf.Tensor
+
+
+def forward(operands: Operands, counts: tf.Tensor) -> tuple[tf.Tensor, Saved]:
+    """The new state in each row. `counts` is the number of steps, or each step's rows."""
+    steps = _Steps.of(counts, operands.state)
+    input_gates = steps.reader(
+        affine(operands.inputs, operands.input_gate_kernel, operands.gate_bias)
     )
+    from_input = steps.reader(affine(operands.inputs, operands.input_kernel, operands.input_bias))
 
     def body(time: tf.Tensor, state: tf.Tensor, records: list[Any]) -> tuple[Any, ...]:
-        input_gates, from_input = tf.split(tf.gather(projected, time), [2 * units, units], 1)
-        recalled = tf.matmul(state, operands.state_kernel)
-        state_gates, from_state = tf.split(recalled, [2 * units, units], 1)
-        from_state = tf.nn.bias_add(from_state, operands.state_bias)
-        step = gru_step(state, input_gates + state_gates, from_input, from_state)
-        new_state = _in_running_rows(time, lengths, step.state, state)
-        values = (new_state, from_state, step.reset, step.update, step.candidate)
-        return time + 1, new_state, [array.write(time, v) for array, v in zip(records, values)]
+        state = steps.running(state, time)
+        gate_logits = input_gates(time) + tf.matmul(state, operands.state_gate_kernel)
+        from_state = affine(state, operands.state_kernel, operands.state_bias)
+        step = gru_step(state, gate_logits, from_input(time), from_state)
+        values = (step.state, state, from_state, step.reset, step.update, step.candidate)
+        records = [array.write(time, value) for array, value in zip(records, values)]
+        return time + 1, steps.all_rows(step.state, time), records
 
-    records = [_array_of(operands.state, steps) for _ in range(5)]
-    _, state, records = tf.while_loop(
-        lambda time, *_: time < steps, body, (0, operands.state, records), maximum_iterations=steps
+    _, _, records = tf.while_loop(
+        lambda time, *_: time < steps.count,
+        body,
+        (0, operands.state, [steps.array(1) for _ in range(1 + len(Saved._fields))]),
+        maximum_iterations=steps.count,
     )
-    saved = [array.stack() for array in records]
-    return _zero_padding(saved[0], lengths), state, saved
+    outputs, *saved = (steps.joined(array, 1) for array in records)
+    return outputs, Saved(*saved)
 
 
-def backward(
-    operands: Operands, lengths: tf.Tensor | None, saved: Any, d_outputs: Any, d_state: Any
-) -> Operands:
-    """The gradient of each operand, given those of the outputs and the last state."""
-    steps, _, units = _sizes(operands)
-    states, *gates = saved
-    recorded = [tf.concat([operands.state[None], states[:-1]], 0), *gates]
-    transposed_kernel = tf.transpose(operands.state_kernel)
+def backward(operands: Operands, counts: tf.Tensor, saved: Saved, d_outputs: tf.Tensor) -> Operands:
+    """The gradient of each operand, given that of `forward`'s outputs."""
+    steps = _Steps.of(counts, operands.state)
+    readers, d_output = [steps.reader(values) for values in saved], steps.reader(d_outputs)
+    gate_kernel = tf.transpose(operands.state_gate_kernel)
+    state_kernel = tf.transpose(operands.state_kernel)
 
-    def body(time: tf.Tensor, d_state: tf.Tensor, d_steps: Any) -> tuple[Any, ...]:
-        upstream = d_state + tf.gather(d_outputs, time)
-        step = gru_step_gradient(upstream, *(tf.gather(values, time) for values in recorded))
-        d_recalled = tf.concat([step.reset_logits, step.update_logits, step.from_state], 1)
-        d_earlier = step.state + tf.matmul(d_recalled, transposed_kernel)
-        d_earlier = _in_running_rows(time, lengths, d_earlier, d_state)
-        return time - 1, d_earlier, d_steps.write(time, upstream)
+    def body(time: tf.Tensor, d_state: tf.Tensor, records: list[Any]) -> tuple[Any, ...]:
+        upstream = steps.running(d_state, time) + d_output(time)
+        d = gru_step_gradient(upstream, *(read(time) for read in readers))
+        d_state = tf.add_n(
+            [d.state, tf.matmul(d.gate_logits, gate_kernel), tf.matmul(d.from_state, state_kernel)]
+        )
+        values = (d.gate_logits, d.from_input, d.from_state)
+        records = [array.write(time, value) for array, value in zip(records, values)]
+        return time - 1, steps.all_rows(d_state, time), records
 
-    _, d_state, d_steps = tf.while_loop(
+    widths = (2, 1, 1)
+    _, d_state, records = tf.while_loop(
         lambda time, *_: time >= 0,
         body,
-        (
-            steps - 1,
-            tf.reshape(d_state, tf.shape(operands.state)),
-            _array_of(operands.state, steps),
-        ),
-        maximum_iterations=steps,
+        (steps.count - 1, tf.zeros_like(operands.state), list(map(steps.array, widths))),
+        maximum_iterations=steps.count,
     )
-    rows = [
-        tf.reshape(v, [-1, units]) for v in (_zero_padding(d_steps.stack(), lengths), *recorded)
-    ]
-    step = gru_step_gradient(*rows)
-    d_projected = tf.concat([step.reset_logits, step.update_logits, step.from_input], 1)
-    d_recalled = tf.concat([step.reset_logits, step.update_logits, step.from_state], 1)
-    d_inputs = tf.matmul(d_projected, operands.input_kernel, transpose_b=True)
+    d_gates, d_from_input, d_from_state = map(steps.joined, records, widths)
     return Operands(
-        inputs=tf.reshape(d_inputs, tf.shape(operands.inputs)),
+        inputs=tf.matmul(d_gates, operands.input_gate_kernel, transpose_b=True)
+        + tf.matmul(d_from_input, operands.input_kernel, transpose_b=True),
         state=d_state,
-        input_kernel=tf.matmul(_input_rows(operands, lengths), d_projected, transpose_a=True),
-        state_kernel=tf.matmul(rows[1], d_recalled, transpose_a=True),
-        input_bias=tf.reduce_sum(d_projected, 0),
-        state_bias=tf.reduce_sum(step.from_state, 0),
+        input_gate_kernel=tf.matmul(operands.inputs, d_gates, transpose_a=True),
+        state_gate_kernel=tf.matmul(saved.old_state, d_gates, transpose_a=True),
+        gate_bias=tf.reduce_sum(d_gates, 0),
+        input_kernel=tf.matmul(operands.inputs, d_from_input, transpose_a=True),
+        state_kernel=tf.matmul(saved.old_state, d_from_state, transpose_a=True),
+        input_bias=tf.reduce_sum(d_from_input, 0),
+        state_bias=tf.reduce_sum(d_from_state, 0),
     )
 
 
-def _sizes(operands: Operands) -> tuple[Any, Any, Any]:
-    known = [*operands.inputs.shape.as_list()[:2], operands.state.shape.as_list()[1]]
-    shape = tf.shape(operands.inputs)
-    steps, batch = (shape[axis] if known[axis] is None else known[axis] for axis in (0, 1))
-    return steps, batch, known[2]
+class _Steps:
+    """How the loops find a step's rows, when every step has the same number of them."""
+
+    def __init__(self, count: tf.Tensor, state: tf.Tensor) -> None:
+        self.count, self._state = count, state
+        self._static_rows, self._units = state.shape.as_list()
+
+    @staticmethod
+    def of(counts: tf.Tensor, state: tf.Tensor) -> _Steps:
+        return (_ShrinkingSteps if counts.shape.rank == 1 else _Steps)(counts, state)
+
+    def reader(self, rows: tf.Tensor) -> Callable[[tf.Tensor], tf.Tensor]:
+        shape = [self.count, tf.shape(self._state)[0], rows.shape.as_list()[1]]
+        by_step = tf.reshape(rows, shape)
+        return lambda time: by_step[time]
+
+    def running(self, state: tf.Tensor, time: tf.Tensor) -> tf.Tensor:
+        """Those rows of a state that step `time` has."""
+        return state
+
+    def all_rows(self, state: tf.Tensor, time: tf.Tensor) -> tf.Tensor:
+        """The inverse of `running`, with zeros in the other rows."""
+        state.set_shape(self._state.shape)
+        return state
+
+    def array(self, width: int) -> tf.TensorArray:
+        """Room for one value of `width` times the units at each step."""
+        shape = [self._static_rows, width * self._units]
+        return tf.TensorArray(self._state.dtype, self.count, element_shape=shape, infer_shape=False)
+
+    def joined(self, array: tf.TensorArray, width: int) -> tf.Tensor:
+        return tf.reshape(array.stack(), [-1, width * self._units])
 
 
-def _input_rows(operands: Operands, lengths: tf.Tensor | None) -> tf.Tensor:
-    # The padding may hold NaN, which a zero gradient would not cancel.
-    inputs = _zero_padding(operands.inputs, lengths)
-    return tf.reshape(inputs, [-1, operands.input_kernel.shape.as_list()[0]])
+class _ShrinkingSteps(_Steps):
+    """Steps of `counts[time]` rows each, which continue the first rows of the step before.
 
+    The loops still carry all rows. If a loop variable changes shape, TensorFlow's graph optimizer
+    may take its last shape for every step's.
+    """
 
-def _zero_padding(values: tf.Tensor, lengths: tf.Tensor | None) -> tf.Tensor:
-    if lengths is None:
-        return values
-    valid = tf.range(tf.shape(values)[0])[:, None] < lengths
-    return tf.compat.v2.where(valid[:, :, None], values, tf.zeros([], values.dtype))
+    def __init__(self, counts: tf.Tensor, state: tf.Tensor) -> None:
+        super().__init__(tf.size(counts), state)
+        self._static_rows = None
+        # Made once, so that a step needs just one op to look each up.
+        self._counts, self._ends = counts, tf.cumsum(counts)
+        self._starts, self._ended = self._ends - counts, counts[0] - counts
 
+    def reader(self, rows: tf.Tensor) -> Callable[[tf.Tensor], tf.Tensor]:
+        return lambda time: rows[self._starts[time] : self._ends[time]]
 
-def _in_running_rows(time: Any, lengths: Any, new: tf.Tensor, old: tf.Tensor) -> tf.Tensor:
-    result = new if lengths is None else tf.compat.v1.where(time < lengths, new, old)
-    result.set_shape(old.shape)
-    return result
+    def running(self, state: tf.Tensor, time: tf.Tensor) -> tf.Tensor:
+        return state[: self._counts[time]]
 
+    def all_rows(self, state: tf.Tensor, time: tf.Tensor) -> tf.Tensor:
+        return super().all_rows(tf.pad(state, [[0, self._ended[time]], [0, 0]]), time)
 
-def _array_of(state: tf.Tensor, steps: Any) -> tf.TensorArray:
-    return tf.TensorArray(state.dtype, size=steps, element_shape=state.shape)
+    def joined(self, array: tf.TensorArray, width: int) -> tf.Tensor:
+        return tf.reshape(array.concat(), [-1, width * self._units])
