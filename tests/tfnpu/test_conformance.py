@@ -7,7 +7,7 @@ import pytest
 import tensorflow as tf
 
 from tfnpu import compat, engines, npu_bidirectional_dynamic_rnn, npu_dynamic_rnn
-from tfnpu.engines import cudnn
+from tfnpu.engines import cudnn, fused
 
 from . import harness
 
@@ -71,6 +71,12 @@ def test_unknown_steps_and_batch(engine, mode):
 def test_xla_carries_state_and_gradients_across_chunks(steps, lengths):
     options = {"steps": steps, "lengths": lengths}
     harness.assert_close(run("xla", unknown_axes=1, **options), reference(**options))
+
+
+def test_fused_with_the_projection_in_the_loop(monkeypatch):
+    monkeypatch.setattr(fused, "_MANY_ROWS", BATCH)
+    monkeypatch.setattr(fused, "_MANY_UNITS", UNITS)
+    harness.assert_close(run("fused", lengths=None), reference(lengths=None))
 
 
 def assert_agrees_with(other, engine, make_model, arrays):

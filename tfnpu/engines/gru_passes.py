@@ -1,7 +1,7 @@
 """A GRU's forward and backward pass over the rows of all steps, laid end to end.
 
-Only the products with the state have to wait for the step before. So the loops hold those alone,
-and each input projection and each weight's gradient is one large product for all steps.
+Only the products with the state have to wait for the step before. So each weight's gradient, and
+as a rule the input projection, is one large product for all steps.
 """
 
 from __future__ import annotations
@@ -37,19 +37,20 @@ class Saved(NamedTuple):
     candidate: tf.Tensor
 
 
-def forward(operands: Operands, counts: tf.Tensor) -> tuple[tf.Tensor, Saved]:
+def forward(
+    operands: Operands, counts: tf.Tensor, projects_in_loop: bool = False
+) -> tuple[tf.Tensor, Saved]:
     """The new state in each row. `counts` is the number of steps, or each step's rows."""
     steps = _Steps.of(counts, operands.state)
-    input_gates = steps.reader(
-        affine(operands.inputs, operands.input_gate_kernel, operands.gate_bias)
-    )
-    from_input = steps.reader(affine(operands.inputs, operands.input_kernel, operands.input_bias))
+    project = (_project_in_loop if projects_in_loop else _project_ahead)(operands, steps)
+    state_kernel = tf.concat([operands.state_gate_kernel, operands.state_kernel], 1)
 
     def body(time: tf.Tensor, state: tf.Tensor, records: list[Any]) -> tuple[Any, ...]:
         state = steps.running(state, time)
-        gate_logits = input_gates(time) + tf.matmul(state, operands.state_gate_kernel)
-        from_state = affine(state, operands.state_kernel, operands.state_bias)
-        step = gru_step(state, gate_logits, from_input(time), from_state)
+        input_gates, from_input = project(time)
+        state_gates, from_state = _gates_and_candidate(tf.matmul(state, state_kernel))
+        from_state = tf.nn.bias_add(from_state, operands.state_bias)
+        step = gru_step(state, input_gates + state_gates, from_input, from_state)
         values = (step.state, state, from_state, step.reset, step.update, step.candidate)
         records = [array.write(time, value) for array, value in zip(records, values)]
         return time + 1, steps.all_rows(step.state, time), records
@@ -103,6 +104,25 @@ def backward(operands: Operands, counts: tf.Tensor, saved: Saved, d_outputs: tf.
     )
 
 
+def _project_ahead(operands: Operands, steps: _Steps) -> Callable[[tf.Tensor], Any]:
+    gates = steps.reader(affine(operands.inputs, operands.input_gate_kernel, operands.gate_bias))
+    candidate = steps.reader(affine(operands.inputs, operands.input_kernel, operands.input_bias))
+    return lambda time: (gates(time), candidate(time))
+
+
+def _project_in_loop(operands: Operands, steps: _Steps) -> Callable[[tf.Tensor], Any]:
+    """For large steps: the result stays in the cache, and fills cores that the gates leave idle."""
+    kernel = tf.concat([operands.input_gate_kernel, operands.input_kernel], 1)
+    bias = tf.concat([operands.gate_bias, operands.input_bias], 0)
+    inputs = steps.reader(operands.inputs)
+    return lambda time: _gates_and_candidate(affine(inputs(time), kernel, bias))
+
+
+def _gates_and_candidate(columns: tf.Tensor) -> list[tf.Tensor]:
+    units = columns.shape.as_list()[1] // 3
+    return tf.split(columns, [2 * units, units], 1)
+
+
 class _Steps:
     """How the loops find a step's rows, when every step has the same number of them."""
 
@@ -147,18 +167,32 @@ class _ShrinkingSteps(_Steps):
     def __init__(self, counts: tf.Tensor, state: tf.Tensor) -> None:
         super().__init__(tf.size(counts), state)
         self._static_rows = None
-        # Made once, so that a step needs just one op to look each up.
-        self._counts, self._ends = counts, tf.cumsum(counts)
-        self._starts, self._ended = self._ends - counts, counts[0] - counts
+        # The ops' arguments for every step, so that a step needs just one op to look each up.
+        zeros = tf.zeros_like(counts)
+        self._begins = tf.stack([tf.cumsum(counts, exclusive=True), zeros], 1)
+        self._sizes = tf.stack([counts, zeros - 1], 1)
+        self._paddings = tf.reshape(
+            tf.stack([zeros, counts[0] - counts, zeros, zeros], 1), [-1, 2, 2]
+        )
 
     def reader(self, rows: tf.Tensor) -> Callable[[tf.Tensor], tf.Tensor]:
-        return lambda time: rows[self._starts[time] : self._ends[time]]
+        return lambda time: self._slice(rows, _at(self._begins, time), time)
 
     def running(self, state: tf.Tensor, time: tf.Tensor) -> tf.Tensor:
-        return state[: self._counts[time]]
+        return self._slice(state, [0, 0], time)
 
     def all_rows(self, state: tf.Tensor, time: tf.Tensor) -> tf.Tensor:
-        return super().all_rows(tf.pad(state, [[0, self._ended[time]], [0, 0]]), time)
+        return super().all_rows(tf.pad(state, _at(self._paddings, time)), time)
 
     def joined(self, array: tf.TensorArray, width: int) -> tf.Tensor:
         return tf.reshape(array.concat(), [-1, width * self._units])
+
+    def _slice(self, rows: tf.Tensor, begin: Any, time: tf.Tensor) -> tf.Tensor:
+        part = tf.slice(rows, begin, _at(self._sizes, time))
+        part.set_shape([None, rows.shape.as_list()[1]])
+        return part
+
+
+def _at(table: tf.Tensor, time: tf.Tensor) -> tf.Tensor:
+    # One op, where indexing makes four and takes several times as long to trace.
+    return tf.raw_ops.Gather(params=table, indices=time)
