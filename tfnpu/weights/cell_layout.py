@@ -1,0 +1,39 @@
+"""Between the neutral form and the six weights of CudnnCompatibleGRUCell."""
+
+from __future__ import annotations
+
+from typing import Sequence
+
+import numpy as np
+
+from .model import Direction, WeightsError
+
+
+def from_cell(arrays: Sequence[np.ndarray]) -> Direction:
+    """`arrays` are in the order of the cell's `get_weights()`."""
+    shapes = [np.shape(array) for array in arrays]
+    depth, units = shapes[2] if len(shapes) == 6 and len(shapes[2]) == 2 else (0, 0)
+    expected = [(depth + units, 2 * units), (2 * units,), (depth, units), (units, units)]
+    if shapes != [*expected, (units,), (units,)]:
+        raise WeightsError(f"Arrays of the shapes {shapes} do not make a CudnnCompatibleGRUCell.")
+    gate_kernel, gate_bias, input_kernel, state_kernel, input_bias, state_bias = arrays
+    return Direction(
+        np.concatenate([gate_kernel[:depth], input_kernel], 1),
+        np.concatenate([gate_kernel[depth:], state_kernel], 1),
+        np.concatenate([gate_bias, input_bias]),
+        np.concatenate([np.zeros_like(gate_bias), state_bias]),
+    ).swap_gates()
+
+
+def to_cell(direction: Direction) -> list[np.ndarray]:
+    """The cell adds each gate's two biases, and keeps the candidate's apart."""
+    gates = 2 * direction.units
+    input_kernel, state_kernel, input_bias, state_bias = direction.swap_gates()
+    return [
+        np.concatenate([input_kernel[:, :gates], state_kernel[:, :gates]]),
+        input_bias[:gates] + state_bias[:gates],
+        input_kernel[:, gates:],
+        state_kernel[:, gates:],
+        input_bias[gates:],
+        state_bias[gates:],
+    ]
