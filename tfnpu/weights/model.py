@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,14 @@ import numpy as np
 
 class WeightsError(ValueError):
     """Weights that cannot be read, or cannot be written without changing what they compute."""
+
+
+# How many of alpha and beta each activation has.
+_PARAMETERS = {
+    **dict.fromkeys(["sigmoid", "tanh", "relu", "softsign", "softplus"], 0),
+    **dict.fromkeys(["elu", "leakyrelu", "thresholdedrelu"], 1),
+    **dict.fromkeys(["affine", "hardsigmoid", "scaledtanh"], 2),
+}
 
 
 class Activation(NamedTuple):
@@ -25,6 +34,27 @@ class Activation(NamedTuple):
     def __str__(self) -> str:
         parameters = ", ".join(f"{value:g}" for value in self[1:] if value is not None)
         return f"{self.name}({parameters})" if parameters else self.name
+
+    @classmethod
+    def parse(cls, text: str) -> Activation:
+        """Read `tanh` or `hardsigmoid(0.2, 0.5)`. A parameter may be a fraction, such as 1/6."""
+        name, _, rest = text.lower().replace("_", "").partition("(")
+        name = name.strip()
+        if name not in _PARAMETERS:
+            known = ", ".join(_PARAMETERS)
+            raise WeightsError(f"There is no activation {text!r}. There are {known}.")
+        try:
+            values = [float(Fraction(word)) for word in rest.rstrip(") ").split(",") if word]
+        except (ValueError, ArithmeticError):
+            raise WeightsError(f"The parameters in {text!r} are not numbers.") from None
+        if name == "hardsigmoid" and len(values) != 2:
+            raise WeightsError(
+                f"{text!r} needs its slope and offset: Keras 2 has 'hardsigmoid(0.2, 0.5)' and "
+                "Keras 3 'hardsigmoid(1/6, 0.5)'."
+            )
+        if len(values) != _PARAMETERS[name]:
+            raise WeightsError(f"{name} takes {_PARAMETERS[name]} parameters, unlike {text!r}.")
+        return cls(name, *values)
 
 
 SIGMOID, TANH = Activation("sigmoid"), Activation("tanh")
@@ -66,6 +96,7 @@ class GRUWeights:
         name: Its name in the file that it came from, for `read(path, name=...)`.
         format: That file's format.
         notes: What that file does not record, and what was assumed.
+        sources: The paths that it was read from, which `write` never replaces.
 
     Raises:
         WeightsError: If the arrays do not fit each other.
@@ -79,6 +110,7 @@ class GRUWeights:
     name: str = "gru"
     format: str | None = None
     notes: tuple[str, ...] = ()
+    sources: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if not self.layers or {len(layer) for layer in self.layers} not in ({1}, {2}):

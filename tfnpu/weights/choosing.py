@@ -1,0 +1,58 @@
+"""Tell which format a source is in, or a target is meant to be in."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any, Sequence
+
+from . import formats
+from .model import WeightsError
+
+
+def names() -> list[str]:
+    return sorted(module.NAME for module in formats.FORMATS)
+
+
+def for_source(path: Path, name: str | None) -> Any:
+    # A checkpoint's prefix is not a file, so a path that does not exist may still be a source.
+    if path.is_file():
+        if not path.stat().st_size:
+            raise WeightsError(f"{str(path)!r} is empty. Copy or save it again.")
+    elif path.exists() and not path.is_dir():
+        raise WeightsError(f"{str(path)!r} is a pipe or a device. Copy it to a file first.")
+    if name is not None:
+        return _named(name)
+    found = [module for module in formats.FORMATS if module.recognises(path)]
+    if len(found) == 1:
+        return found[0]
+    if not os.path.exists(path):
+        raise WeightsError(f"There is no file or checkpoint {str(path)!r}.")
+    if path.is_dir():
+        raise WeightsError(f"{str(path)!r} is a folder with no checkpoint. Name a file in it.")
+    raise _unclear(f"the name and contents of {str(path)!r}", "--from", found)
+
+
+def for_target(path: Path, name: str | None) -> Any:
+    if name is not None:
+        return _named(name)
+    file_name = path.name.lower()
+    found = [module for module in formats.FORMATS if file_name.endswith(module.SUFFIXES)]
+    if len(found) == 1:
+        return found[0]
+    raise _unclear(f"the name {str(path)!r}", "--to", found)
+
+
+def _named(name: str) -> Any:
+    for module in formats.FORMATS:
+        if name.lower() == module.NAME:
+            return module
+    raise WeightsError(f"There is no format {name!r}. The formats are {', '.join(names())}.")
+
+
+def _unclear(evidence: str, flag: str, candidates: Sequence[Any]) -> WeightsError:
+    choices = sorted(module.NAME for module in candidates) or names()
+    return WeightsError(
+        f"Cannot tell the format from {evidence}. Give it with {flag} (in Python, format=): "
+        f"{', '.join(choices)}."
+    )

@@ -1,0 +1,106 @@
+"""Write a GRU in any format, so that either all of its files appear or none does."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from . import choosing
+from .format import Options
+from .model import GRUWeights, WeightsError
+
+_CHECKPOINT_PART = re.compile(r"\.(index|meta|data-\d+-of-\d+)$")
+
+
+def write(
+    gru: GRUWeights,
+    path: str | os.PathLike[str],
+    *,
+    format: str | None = None,
+    force: bool = False,
+    **options: Any,
+) -> list[str]:
+    """Write `gru`, and return notes on what the new file does not record.
+
+    Args:
+        path: A file, or a TensorFlow checkpoint's prefix, in a folder that exists.
+        format: The format's name, where the ending of `path` does not tell it.
+        force: Whether to replace an existing file. The one that `gru` was read from never is.
+        **options: Choices that the format leaves open, such as `scope` or `gate_order`.
+
+    Raises:
+        WeightsError: If the format cannot hold this GRU, or writing fails. Nothing is written.
+    """
+    target, stated = Path(path), Options(**options)
+    try:
+        _check_destination(target, gru, force)
+        module = choosing.for_target(target, format)
+        if not target.parent.is_dir():
+            raise WeightsError(f"There is no folder {str(target.parent)!r}. Make it first.")
+        # Beside the target, because only a rename within one file system is atomic.
+        with tempfile.TemporaryDirectory(prefix=".tfnpu-", dir=target.parent) as folder:
+            drafts = Path(folder).absolute()
+            notes = module.write(gru, drafts / target.name, stated)
+            # A checkpoint exists once its index does, so that goes last.
+            files = sorted(drafts.iterdir(), key=lambda file: file.suffix == ".index")
+            for file in files:
+                _check_destination(target.with_name(file.name), gru, force)
+            _publish(files, target.parent)
+    except WeightsError:
+        raise
+    except OSError as error:
+        raise WeightsError(f"Cannot write {str(target)!r}: {error.strerror or error}.") from error
+    except Exception as error:  # Each library has errors of its own, even for a full disk.
+        raise WeightsError(f"Cannot write {str(target)!r}: {error!r}") from error
+    return list(notes)
+
+
+def _check_destination(file: Path, gru: GRUWeights, force: bool) -> None:
+    if not os.path.lexists(file):
+        return
+    if file.is_dir() or (file.exists() and not file.is_file()):
+        raise WeightsError(f"{str(file)!r} is a folder or a device. Name a file to write.")
+    if any(_belongs_to(file, source) for source in gru.sources):
+        raise WeightsError(
+            f"{str(file)!r} is part of the source, which may hold more than this GRU and is "
+            "never replaced. Choose another target."
+        )
+    if not force:
+        raise WeightsError(f"{str(file)!r} exists. Replace it with --force (in Python, force=).")
+
+
+def _belongs_to(file: Path, source: str) -> bool:
+    """Whether `file` is the source under any name, or may be in the same checkpoint."""
+    pairs = [(str(file), source)]
+    if _CHECKPOINT_PART.search(file.name):
+        index, source_index = (_CHECKPOINT_PART.sub("", name) + ".index" for name in pairs[0])
+        folder = str(file.parent)
+        pairs += [(index, source_index), (folder, source), (f"{folder}/checkpoint", source)]
+    return any(all(map(os.path.exists, pair)) and os.path.samefile(*pair) for pair in pairs)
+
+
+def _publish(drafts: list[Path], folder: Path) -> None:
+    for draft in drafts:
+        with draft.open("rb+") as file:
+            os.fsync(file.fileno())
+        if (folder / draft.name).exists():
+            shutil.copymode(folder / draft.name, draft)
+    moves = [(draft, folder / draft.name) for draft in drafts]
+    if len(drafts) > 1:
+        # The old files leave first, so that a reader never finds an old index with new data.
+        retired = Path(tempfile.mkdtemp(dir=drafts[0].parent))
+        old = [file for _, file in reversed(moves) if os.path.lexists(file)]
+        moves = [(file, retired / file.name) for file in old] + moves
+    done = []
+    try:
+        for start, end in moves:
+            os.replace(start, end)
+            done.append((start, end))
+    except BaseException:
+        for start, end in reversed(done):
+            os.replace(end, start)
+        raise
