@@ -45,7 +45,7 @@ STACKS = {
             "keras3",
             _CURRENT,
             ("tensorflow", "torch==2.13.0"),
-            extras=("test", "lint", "packaging", "benchmark"),
+            extras=("test", "lint", "packaging", "benchmark", "onnx", "torch"),
         ),
         Stack(
             "tf_keras", _CURRENT, ("tensorflow", "tf_keras"), variables={"TF_USE_LEGACY_KERAS": "1"}

@@ -10,6 +10,7 @@ from typing import Sequence
 import tensorflow as tf
 
 from . import __version__, devices
+from .weights import commands as weights_commands
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -30,6 +31,8 @@ def _parser() -> argparse.ArgumentParser:
     report.add_argument("--prefer", metavar="DEVICE", help="npu, gpu or cpu, with an optional :N")
     report.add_argument("--strict", action="store_true", help="fail instead of falling back")
     report.set_defaults(run=_devices)
+
+    weights_commands.add_to(commands)
     return parser
 
 

@@ -2,4 +2,10 @@
 
 from typing import Any, Tuple
 
-FORMATS: Tuple[Any, ...] = ()
+from . import ascend, cudnn, openvino
+
+FORMATS: Tuple[Any, ...] = (
+    ascend,
+    cudnn,
+    openvino,
+)

@@ -1,0 +1,97 @@
+"""The four variables of Ascend's DynamicGRUV2, in an .npz file or a TensorFlow checkpoint.
+
+The layout follows the op's documentation. It has never been tried on a card.
+"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any, Mapping
+
+import numpy as np
+
+from .. import arrays
+from ..format import Options
+from ..model import Direction, GRUWeights, WeightsError
+from .layer_names import join_layers, layer_prefixes
+
+NAME = "ascend"
+SUFFIXES = (".npz",)
+
+VARIABLES = ("weight_input", "weight_hidden", "bias_input", "bias_hidden")
+_UNTESTED = "The layout follows DynamicGRUV2's documentation and is untested on an Ascend card."
+
+
+def recognises(path: Path) -> bool:
+    return bool(arrays.prefixes(path, VARIABLES[:2]))
+
+
+def read(path: Path, options: Options) -> list[GRUWeights]:
+    prefixes = arrays.prefixes(path, VARIABLES[:2])
+    if not prefixes:
+        if path.suffix.lower() != ".npz" and not arrays.names(path):
+            raise WeightsError(
+                f"{str(path)!r} is no .npz file. If it is a checkpoint, read it as `tensorflow`, "
+                "which finds Ascend's variables too."
+            )
+        raise arrays.nothing_found(path, "Ascend's weight_input and weight_hidden")
+    groups = arrays.load_groups(path, prefixes, (*VARIABLES, "gate_order"))
+    return join_layers([from_arrays(name, group, options) for name, group in groups.items()])
+
+
+def from_arrays(name: str, values: Mapping[str, np.ndarray], options: Options) -> GRUWeights:
+    """One op's GRU, from `values` under the names in `VARIABLES` and perhaps `gate_order`."""
+    notes = [_UNTESTED]
+    order = options.gate_order
+    if "gate_order" in values:
+        order = values["gate_order"].astype(str).item()
+        if order not in ("zrh", "rzh") or options.gate_order not in (None, order):
+            raise WeightsError(
+                f"{name!r} records the gate order {order!r}. It must be 'zrh' or 'rzh', and agree "
+                "with --gate-order if that is given."
+            )
+    elif order is None:
+        notes.append(
+            "The file does not record the gate order; assumed zrh, as in Ascend's TensorFlow "
+            "layer. MindSpore's default needs --gate-order rzh."
+        )
+    weights = []
+    for variable in VARIABLES:
+        if variable in values:
+            weights.append(arrays.floats(values[variable], f"{variable} of {name!r}"))
+        elif variable.startswith("bias"):
+            notes.append(f"There is no {variable}; assumed zeros.")
+            weights.append(np.zeros(weights[0].shape[-1:], weights[0].dtype))
+        else:
+            raise WeightsError(f"{name!r} has no {variable}, which DynamicGRUV2 needs.")
+    direction = Direction(*weights)
+    GRUWeights(((direction,),), name=name)  # Checks the shapes before the gates are split.
+    if order == "rzh":
+        direction = direction.swap_gates()
+    return GRUWeights(((direction,),), name=name, notes=tuple(notes))
+
+
+def write(gru: GRUWeights, path: Path, options: Options) -> list[str]:
+    gru.require_plain("DynamicGRUV2", reset_after=True)
+    if gru.backwards:
+        raise WeightsError(f"{gru.name!r} runs backwards, which DynamicGRUV2 cannot. ONNX can.")
+    order, as_npz = options.gate_order or "zrh", path.suffix.lower() == ".npz"
+    variables: dict[str, Any] = {}
+    for prefix, layer in zip(layer_prefixes(gru, options.scope, gru.bidirectional), gru.layers):
+        for half, direction in zip(["fw/", "bw/"] if gru.bidirectional else [""], layer):
+            values = direction.swap_gates() if order == "rzh" else direction
+            group = dict(zip(VARIABLES, values), **({"gate_order": order} if as_npz else {}))
+            variables.update({f"{prefix}{half}dynamicgruv2/{key}": group[key] for key in group})
+    notes = [_UNTESTED, f"Run the op with gate_order={order!r}; the weights do not show it."]
+    if gru.bidirectional or len(gru.layers) > 1:
+        notes.append(
+            "One op runs one layer forward, so this takes several. Run those under bw/, if any, "
+            "on reversed rows, and feed each layer the joined outputs of the one below."
+        )
+    if as_npz:
+        arrays.save_npz(path, variables)
+    else:
+        from . import tensorflow  # Which imports this module, to read such variables.
+
+        tensorflow.write_variables(path, variables)
+    return notes
