@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import numbers
 from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from . import compat
+from .arguments import whole_number
 from .equations import affine, gru_step
 
 
@@ -54,8 +54,9 @@ class CudnnCompatibleGRUCell(compat.CellBase):
         self, num_units: int, reuse: Any = None, kernel_initializer: Any = None, **layer_kwargs: Any
     ) -> None:
         super().__init__(reuse, **layer_kwargs)
-        self._num_units = _whole_number("num_units", num_units, at_least=1)
+        self._num_units = whole_number("num_units", num_units, at_least=1)
         self._kernel_initializer = kernel_initializer
+        self._bias_initializer: Any = None  # The GRU layer starts its cells as CudnnGRU does.
 
     @property
     def state_size(self) -> int:
@@ -68,17 +69,22 @@ class CudnnCompatibleGRUCell(compat.CellBase):
     def build(self, input_shape: Any) -> None:
         depth, units = _input_depth(input_shape), self._num_units
         add, kernel = self._add_scoped_weight, self._kernel_initializer
+        bias = self._bias_initializer
         # Object-based checkpoints store these attribute names, which are the original's.
         self._gate_kernel = add("gates/kernel", [depth + units, 2 * units], kernel)
-        self._gate_bias = add("gates/bias", [2 * units], "ones")
+        self._gate_bias = add("gates/bias", [2 * units], bias or "ones")
         self._candidate_input_kernel = add(
             "candidate/input_projection/kernel", [depth, units], kernel
         )
         self._candidate_hidden_kernel = add(
             "candidate/hidden_projection/kernel", [units, units], kernel
         )
-        self._candidate_input_bias = add("candidate/input_projection/bias", [units], "zeros")
-        self._candidate_hidden_bias = add("candidate/hidden_projection/bias", [units], "zeros")
+        self._candidate_input_bias = add(
+            "candidate/input_projection/bias", [units], bias or "zeros"
+        )
+        self._candidate_hidden_bias = add(
+            "candidate/hidden_projection/bias", [units], bias or "zeros"
+        )
         self.built = True
 
     @compat.skip_autograph
@@ -100,7 +106,7 @@ class CudnnCompatibleGRUCell(compat.CellBase):
         if tf.is_tensor(batch_size):
             rows = tf.reshape(tf.cast(batch_size, tf.int32), [])
         else:
-            rows = _whole_number("batch_size", batch_size, at_least=0)
+            rows = whole_number("batch_size", batch_size, at_least=0)
         return tf.zeros([rows, self._num_units], dtype)
 
     def get_initial_state(
@@ -119,18 +125,13 @@ class CudnnCompatibleGRUCell(compat.CellBase):
 
     def get_config(self) -> dict[str, Any]:
         # `reuse` is left out: a loaded model brings its own weights.
-        initializer = self._kernel_initializer
-        if callable(initializer):
-            initializer = compat.serialize_initializer(initializer)
+        initializer = compat.serialize_initializer(self._kernel_initializer)
         own = {"num_units": self._num_units, "kernel_initializer": initializer}
         return {**super().get_config(), **own}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> CudnnCompatibleGRUCell:
-        initializer = config.get("kernel_initializer")
-        if isinstance(initializer, dict):
-            config = {**config, "kernel_initializer": compat.keras.initializers.get(initializer)}
-        return cls(**config)
+        return cls(**compat.with_initializers(config))
 
     def _read_weights(self, dtype: tf.DType) -> CellWeights:
         weights = (
@@ -173,13 +174,3 @@ def _input_depth(input_shape: Any) -> int:
             f"but the shape is {input_shape}."
         )
     return depth
-
-
-def _whole_number(name: str, value: Any, at_least: int) -> int:
-    number: Any = tf.compat.dimension_value(value)
-    if hasattr(number, "item"):
-        number = number.item()
-    is_number = isinstance(number, numbers.Real) and not isinstance(number, bool)
-    if not (is_number and number % 1 == 0 and number >= at_least):
-        raise ValueError(f"`{name}` must be a whole number, at least {at_least}, but is {value!r}.")
-    return int(number)

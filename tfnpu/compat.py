@@ -98,6 +98,8 @@ def register_with_keras(cls: _Class) -> _Class:
 
 def serialize_initializer(initializer: Any) -> Any:
     """What Keras can load `initializer` from, even if it is one of TensorFlow's own."""
+    if not callable(initializer):
+        return initializer
     saved = keras.initializers.serialize(initializer)
     if KERAS_3 and type(initializer).__module__.startswith("tensorflow."):
         # Keras 3 cannot load these, but has its own of the same names, with no dtype.
@@ -106,6 +108,12 @@ def serialize_initializer(initializer: Any) -> Any:
             config["maxval"] = 1.0
         return {"class_name": saved["class_name"], "config": config}
     return saved
+
+
+def with_initializers(config: dict[str, Any]) -> dict[str, Any]:
+    """A layer's config with its serialized initializers made into objects again."""
+    saved = [k for k, v in config.items() if k.endswith("_initializer") and isinstance(v, dict)]
+    return {**config, **{key: keras.initializers.get(config[key]) for key in saved}}
 
 
 def skip_autograph(function: _Function) -> _Function:
@@ -183,6 +191,11 @@ def compute_dtype(layer: Any, input_dtype: tf.DType | None) -> tf.DType:
         return input_dtype
     own = layer.compute_dtype if KERAS_3 else layer._compute_dtype
     return tf.as_dtype(own or input_dtype or keras.backend.floatx())
+
+
+def dtype_policy(layer: Any) -> Any:
+    """The `dtype` argument that makes another layer compute as `layer` does."""
+    return layer.dtype if TENSORFLOW_1 else layer.dtype_policy
 
 
 def control_flow_v2() -> bool:

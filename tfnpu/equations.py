@@ -1,10 +1,12 @@
-"""The GRU's arithmetic, written once for the cell and the engines."""
+"""The GRU's arithmetic, written once for the cell, `gru_cell` and the engines."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Callable, NamedTuple
 
 import tensorflow as tf
+
+Function = Callable[[tf.Tensor], tf.Tensor]
 
 
 class Step(NamedTuple):
@@ -21,7 +23,12 @@ def affine(rows: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:
 
 
 def gru_step(
-    state: tf.Tensor, gate_logits: tf.Tensor, from_input: tf.Tensor, from_state: tf.Tensor
+    state: tf.Tensor,
+    gate_logits: tf.Tensor,
+    from_input: tf.Tensor,
+    from_state: tf.Tensor | Function,
+    gate_activation: Function = tf.sigmoid,
+    activation: Function = tf.tanh,
 ) -> Step:
     """One GRU step, given its matrix products.
 
@@ -29,10 +36,12 @@ def gru_step(
         state: `h`.
         gate_logits: `x Wr + h Rr + br` and `x Wu + h Ru + bu`, side by side.
         from_input: `x Wh + bWh`.
-        from_state: `h Rh + bRh`.
+        from_state: `h Rh + bRh`, which the reset gate scales, as in cuDNN. For a GRU that resets
+            before this product, the function that makes it from the scaled state.
     """
-    reset, update = tf.split(tf.sigmoid(gate_logits), 2, axis=1)
-    candidate = tf.tanh(from_input + reset * from_state)
+    reset, update = tf.split(gate_activation(gate_logits), 2, axis=1)
+    recalled = from_state(reset * state) if callable(from_state) else reset * from_state
+    candidate = activation(from_input + recalled)
     return Step((1 - update) * candidate + update * state, reset, update, candidate)
 
 
@@ -53,7 +62,7 @@ def gru_step_gradient(
     update: tf.Tensor,
     candidate: tf.Tensor,
 ) -> StepGradient:
-    """Carry `upstream`, the gradient of the new state, back through `gru_step`."""
+    """Carry `upstream`, the gradient of the new state, back through cuDNN's `gru_step`."""
     # SigmoidGrad(y, dy) is dy y (1 - y) and TanhGrad(y, dy) is dy (1 - y²), each in one op.
     d_state = upstream * update
     d_from_input = tf.raw_ops.TanhGrad(y=candidate, dy=upstream - d_state)

@@ -33,7 +33,7 @@ def run(call: Call, requested: str) -> tuple[Any, Any]:
 
 def choose(call: Call, requested: str) -> Choice:
     """Say which engine runs `call` and why, given the `engine` argument."""
-    _check_name("`engine`", requested)
+    check_name("`engine`", requested)
     if requested != "auto":
         obstacle = ENGINES[requested].obstacle(call)
         if obstacle is not None:
@@ -42,13 +42,13 @@ def choose(call: Call, requested: str) -> Choice:
             )
         return Choice(requested, "it was asked for")
     override = os.environ.get("TFNPU_ENGINE", "").strip().lower() or "auto"
-    _check_name("TFNPU_ENGINE", override)
+    check_name("TFNPU_ENGINE", override)
     if override != "auto" and ENGINES[override].obstacle(call) is None:
         return Choice(override, "TFNPU_ENGINE asks for it")
     return _safest_for_npu(call) if call.on_npu else _fastest(call)
 
 
-def _check_name(source: str, name: str) -> None:
+def check_name(source: str, name: str) -> None:
     if name not in ("auto", *ENGINES):
         raise ValueError(f"{source} is {name!r}. Use one of: auto, {', '.join(ENGINES)}.")
 
