@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import io
+import operator
 import zipfile
 from pathlib import Path
 from typing import Any, Iterable, Mapping, Sequence
@@ -100,8 +102,8 @@ def _decode(content: bytes, place: str) -> np.ndarray:
     shape, _, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(file)
     if dtype.hasobject:
         raise WeightsError(f"{place} holds pickled objects, which can run code. Save plain arrays.")
-    count = np.prod([1, *shape], dtype=object)  # Python's integers do not overflow.
-    if count * max(dtype.itemsize, 1) > len(content) - file.tell():
+    # In Python's integers, which do not overflow.
+    if functools.reduce(operator.mul, shape, max(dtype.itemsize, 1)) > len(content) - file.tell():
         raise WeightsError(f"{place} is cut off: too short for its shape {shape}. Copy it again.")
     array = np.load(io.BytesIO(content), allow_pickle=False)
     return array.astype(dtype.newbyteorder("="), copy=False)

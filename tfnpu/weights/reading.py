@@ -10,6 +10,7 @@ from typing import Any, Sequence
 from . import choosing
 from .combining import stack
 from .format import Options
+from .formats.layer_names import join_layers
 from .model import GRUWeights, WeightsError
 
 
@@ -29,7 +30,7 @@ def read_all(
     source, stated = Path(path), Options(**options)
     try:
         module = choosing.for_source(source, format)
-        found = module.read(source, stated)
+        found = join_layers(module.read(source, stated))
     except WeightsError:
         raise
     except OSError as error:

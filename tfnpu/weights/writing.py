@@ -90,17 +90,21 @@ def _publish(drafts: list[Path], folder: Path) -> None:
         if (folder / draft.name).exists():
             shutil.copymode(folder / draft.name, draft)
     moves = [(draft, folder / draft.name) for draft in drafts]
-    if len(drafts) > 1:
-        # The old files leave first, so that a reader never finds an old index with new data.
-        retired = Path(tempfile.mkdtemp(dir=drafts[0].parent))
-        old = [file for _, file in reversed(moves) if os.path.lexists(file)]
-        moves = [(file, retired / file.name) for file in old] + moves
+    if len(drafts) == 1:
+        os.replace(*moves[0])
+        return
+    # The old files leave first, so that a reader never finds an old index with new data. Their
+    # folder is not the drafts', so that it survives if they cannot be put back.
+    retired = Path(tempfile.mkdtemp(prefix=".tfnpu-", dir=folder))
+    old = [file for _, file in reversed(moves) if os.path.lexists(file)]
     done = []
     try:
-        for start, end in moves:
+        for start, end in [(file, retired / file.name) for file in old] + moves:
             os.replace(start, end)
             done.append((start, end))
     except BaseException:
         for start, end in reversed(done):
             os.replace(end, start)
+        retired.rmdir()
         raise
+    shutil.rmtree(retired)

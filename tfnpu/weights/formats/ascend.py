@@ -13,7 +13,7 @@ import numpy as np
 from .. import arrays
 from ..format import Options
 from ..model import Direction, GRUWeights, WeightsError
-from .layer_names import join_layers, layer_prefixes
+from .layer_names import layer_prefixes
 
 NAME = "ascend"
 SUFFIXES = (".npz",)
@@ -36,7 +36,7 @@ def read(path: Path, options: Options) -> list[GRUWeights]:
             )
         raise arrays.nothing_found(path, "Ascend's weight_input and weight_hidden")
     groups = arrays.load_groups(path, prefixes, (*VARIABLES, "gate_order"))
-    return join_layers([from_arrays(name, group, options) for name, group in groups.items()])
+    return [from_arrays(name, group, options) for name, group in groups.items()]
 
 
 def from_arrays(name: str, values: Mapping[str, np.ndarray], options: Options) -> GRUWeights:

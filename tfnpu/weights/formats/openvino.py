@@ -14,7 +14,7 @@ import numpy as np
 from .. import arrays
 from ..format import Options
 from ..model import SIGMOID, TANH, Activation, Direction, GRUWeights, WeightsError
-from .layer_names import join_layers, layer_prefixes
+from .layer_names import layer_prefixes
 
 NAME = "openvino"
 SUFFIXES = (".npz",)
@@ -32,7 +32,7 @@ def read(path: Path, options: Options) -> list[GRUWeights]:
     if not prefixes:
         raise arrays.nothing_found(path, "OpenVINO's W, R and B")
     nodes = arrays.load_groups(path, prefixes, ("W", "R", "B", *_ATTRIBUTES))
-    return join_layers([_from_node(name, node, options) for name, node in nodes.items()])
+    return [_from_node(name, node, options) for name, node in nodes.items()]
 
 
 def write(gru: GRUWeights, path: Path, options: Options) -> list[str]:
