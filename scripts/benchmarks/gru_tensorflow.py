@@ -10,7 +10,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfnpu import CudnnCompatibleGRUCell
+from tfnpu import GRU, CudnnCompatibleGRUCell
+from tfnpu.weights import Direction, GRUWeights
+from tfnpu.weights.cell_layout import to_cell
 
 from . import loops
 from .contender import Contender
@@ -53,21 +55,34 @@ def keras_gru_with_xla(problem: Problem) -> Contender:
     return keras_model(problem).contender(problem, jit_compile=True)
 
 
-def cell_model(problem: Problem, loop: Callable[..., Any] = loops.ours) -> Model:
+def cell_model(
+    problem: Problem, loop: Callable[..., Any] = loops.ours, time_axis: int = 0
+) -> Model:
     units = problem.case.shape.units
     cell = CudnnCompatibleGRUCell(units)
     cell.build((None, units))
-    cell.set_weights(_to_cell_layout(problem.weights))
+    cell.set_weights(to_cell(_direction(problem)))
+    return _on_our_cell(problem, functools.partial(loop, cell), cell.weights, time_axis)
 
+
+def layer_model(problem: Problem) -> Model:
+    layer = GRU.from_weights(GRUWeights(((_direction(problem),),)), return_sequences=True)
+    return _on_our_cell(problem, lambda x, lengths: layer(x, lengths=lengths), layer.weights, 1)
+
+
+def _on_our_cell(problem: Problem, forward: Any, weights: list[Any], time_axis: int) -> Model:
     def arguments(data: Problem) -> list[Any]:
-        return _tensors(data.inputs, data.lengths, data.upstream)
+        inputs, upstream = (array.swapaxes(0, time_axis) for array in (data.inputs, data.upstream))
+        return _tensors(inputs, data.lengths, upstream)
 
     def read(result: Any) -> list[Any]:
         arrays = [tensor.numpy() for tensor in result]
-        return arrays[:2] + _to_keras_layout(*arrays[2:]) if problem.case.training else arrays
+        sequences = [array.swapaxes(0, time_axis) for array in arrays[:2]]
+        return sequences + _to_keras_layout(*arrays[2:]) if problem.case.training else sequences
 
-    step = loops.make_step(functools.partial(loop, cell), cell.weights, problem.case.training)
-    return Model(step, arguments, read, time_axis=0)
+    return Model(
+        loops.make_step(forward, weights, problem.case.training), arguments, read, time_axis
+    )
 
 
 def keras_model(problem: Problem) -> Model:
@@ -95,16 +110,9 @@ def _tensors(*arrays: Any) -> list[Any]:
     return [None if array is None else tf.constant(array) for array in arrays]
 
 
-def _to_cell_layout(weights: list[Any]) -> list[Any]:
-    gates = 2 * len(weights[1])
-    kernel, recurrent, bias = map(swap_gates, weights)
-    return [
-        np.concatenate([kernel, recurrent])[:, :gates],
-        bias.sum(0)[:gates],
-        kernel[:, gates:],
-        recurrent[:, gates:],
-        *bias[:, gates:],
-    ]
+def _direction(problem: Problem) -> Direction:
+    kernel, recurrent, (input_bias, state_bias) = problem.weights
+    return Direction(kernel, recurrent, input_bias, state_bias)
 
 
 def _to_keras_layout(*gradients: Any) -> list[Any]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from .cases import Shape
 from .peers import PEERS
 
-SECTIONS = ("gru", "lstm", "first-step", "memory", "scaling", "changing-steps")
+SECTIONS = ("gru", "layer", "lstm", "first-step", "memory", "scaling", "changing-steps")
 
 
 def make_parser() -> argparse.ArgumentParser:

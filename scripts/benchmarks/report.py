@@ -46,6 +46,12 @@ def _gru(rows: list[Any]) -> str:
     return "\n\n".join(tables)
 
 
+def _layer(rows: list[Any]) -> str:
+    lines = [{**_case(row), **_timed(row, "loop", "layer")} for row in rows]
+    note = f"{_TIMES} `tfnpu.GRU` against `npu_dynamic_rnn`; both are batch-major."
+    return _table("The layer", note, lines)
+
+
 def _lstm(rows: list[Any]) -> str:
     lines = [{"Cell": row["variant"], **_case(row), **_timed(row, "static_rnn")} for row in rows]
     return _table("LSTM cells", _TIMES, lines)
@@ -94,6 +100,7 @@ def _changing_steps(rows: list[Any]) -> str:
 
 _SECTIONS = {
     "gru": _gru,
+    "layer": _layer,
     "lstm": _lstm,
     "first-step": _first_step,
     "memory": _memory,
@@ -107,8 +114,8 @@ def _case(row: dict[str, Any]) -> dict[str, str]:
     return {"Shape": str(case.shape), "Work": case.work}
 
 
-def _timed(row: dict[str, Any], baseline: str) -> dict[str, str]:
-    cells = _headline(row, baseline, speedup(row, OURS, baseline))
+def _timed(row: dict[str, Any], baseline: str, subject: str = OURS) -> dict[str, str]:
+    cells = _headline(row, baseline, speedup(row, subject, baseline))
     fastest = min(time["median"] for time in row["times"].values())
     for name, time in row["times"].items():
         median = _number(1e3 * time["median"])

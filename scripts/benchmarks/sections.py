@@ -14,7 +14,7 @@ import numpy as np
 import tensorflow as tf
 
 from ..environments import ROOT, STACKS, Environment
-from . import gru_tensorflow, lstm, timing
+from . import gru_tensorflow, loops, lstm, timing
 from .cases import LARGE, ONE_OF_EACH, SMALL, BenchmarkError, Case, Shape
 from .contender import check_agreement
 from .peers import BASELINE, OURS, PEERS
@@ -38,6 +38,21 @@ def gru(options: Namespace) -> Iterator[dict[str, Any]]:
         }
         result = timing.compare(contenders, BASELINE, options.seconds, options.rounds)
         yield {**case._asdict(), **result, "matmul_rate": rate, "limit": problem.flops() / rate}
+
+
+def layer(options: Namespace) -> Iterator[dict[str, Any]]:
+    batch_major = functools.partial(loops.ours, time_major=False)
+    for case in _cases(options.shape or SMALL + LARGE, (False, True), (True, False)):
+        problem = Problem(case)
+        models = {
+            "layer": gru_tensorflow.layer_model(problem),
+            "loop": gru_tensorflow.cell_model(problem, batch_major, time_axis=1),
+            "time-major loop": gru_tensorflow.cell_model(problem),
+        }
+        contenders = {name: model.contender(problem) for name, model in models.items()}
+        # The differences are small, so they need more rounds to show.
+        result = timing.compare(contenders, "loop", 2 * options.seconds, 2 * options.rounds)
+        yield {**case._asdict(), **result}
 
 
 def lstm_cells(options: Namespace) -> Iterator[dict[str, Any]]:
@@ -113,6 +128,7 @@ _CALLERS: dict[str, Callable[[gru_tensorflow.Model, list[Any]], Any]] = {
 
 RUNNERS = {
     "gru": gru,
+    "layer": layer,
     "lstm": lstm_cells,
     "first-step": first_step,
     "memory": memory,

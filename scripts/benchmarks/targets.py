@@ -46,6 +46,10 @@ def _first_step(row: dict[str, Any]) -> float:
     return row["seconds"]["static_rnn"] / row["seconds"][OURS]
 
 
+def _layer_time(row: dict[str, Any]) -> float:
+    return speedup(row, "loop", "layer")
+
+
 def _cases(shapes: tuple[Shape, ...], training: bool) -> list[Case]:
     return [Case(shape, ragged, training) for shape in shapes for ragged in (False, True)]
 
@@ -79,5 +83,14 @@ TARGETS = (
         [Case(LARGE[0], True, True)],
         _first_step,
         lambda row: _first_step(row) >= 20,
+    ),
+    Target(
+        "The layer's time",
+        "at most 1.1x the loop's",
+        "layer",
+        _TRAINING + _INFERENCE,
+        _layer_time,
+        lambda row: _layer_time(row) <= 1.1,
+        worst=max,
     ),
 )

@@ -139,7 +139,7 @@ def test_rendering_another_file_is_a_plain_error(tmp_path):
 
 @needs_peers
 def test_a_tiny_run_reports_every_peer_and_renders_again(tmp_path):
-    sections = ["gru", "scaling"]
+    sections = ["gru", "layer", "scaling"]
     if Environment(STACKS["tf115"]).python.exists():
         sections.append("lstm")
     budget = "--shape", "3,2,4", "--seconds", 0, "--rounds", 1
