@@ -1,0 +1,179 @@
+"""The GRU nodes of an ONNX model. What is written is a model that runs."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from pathlib import Path
+from typing import Any, Iterable, Iterator
+
+import numpy as np
+
+from ..format import Options, require
+from ..model import Direction, GRUWeights, WeightsError
+from . import onnx_activations
+from .onnx_graph import Graph, NotConstant, attributes_of, op_of
+from .onnx_model import build_model
+
+NAME = "onnx"
+SUFFIXES = (".onnx",)
+
+_DIRECTIONS = {b"forward": 1, b"reverse": 1, b"bidirectional": 2}
+_LENGTHS, _INITIAL_STATE = 4, 5  # Positions among a GRU node's inputs
+_MAX_BYTES = 2**31 - 2**20  # Protobuf's limit, less room for the graph
+
+
+def recognises(path: Path) -> bool:
+    return path.suffix.lower() in SUFFIXES
+
+
+def read(path: Path, options: Options) -> list[GRUWeights]:
+    onnx = require("onnx", "onnx")
+    malformed = (
+        require("google.protobuf.message", "onnx").DecodeError,
+        onnx.checker.ValidationError,
+        # What NumPy and the library raise for nodes and tensors that break the spec
+        *(ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError),
+    )
+    try:
+        model = onnx.load_model_from_string(path.read_bytes())
+        # The opsets follow the graph, so a file that is cut between fields lacks them.
+        if not model.HasField("graph") or not model.opset_import:
+            raise ValueError("it has no graph or no opset")
+        return _read_model(model, path)
+    except WeightsError:
+        raise
+    except malformed as error:
+        raise WeightsError(
+            f"{str(path)!r} is cut off, damaged or not an ONNX model ({str(error)!r}). Copy or "
+            "export it again."
+        ) from error
+
+
+def write(gru: GRUWeights, path: Path, options: Options) -> list[str]:
+    arrays = [array for layer in gru.layers for direction in layer for array in direction]
+    dtype = np.dtype("float16" if all(a.dtype == np.float16 for a in arrays) else "float32")
+    wide = [array for array in arrays if array.dtype.itemsize > dtype.itemsize]
+    if any((array != array.astype(dtype)).any() for array in wide):
+        raise WeightsError(
+            f"{gru.name!r} has float64 weights, and ONNX Runtime has no float64 GRU. Round them "
+            "to float32 first, if that precision is enough."
+        )
+    if sum(array.size for array in arrays) * dtype.itemsize > _MAX_BYTES:
+        raise WeightsError(f"{gru.name!r} is over an ONNX file's 2 GB. Write its layers apart.")
+    path.write_bytes(build_model(gru, dtype).SerializeToString())
+    return ["The model computes in float32, which holds these weights exactly."] if wide else []
+
+
+def _read_model(model: Any, path: Path) -> list[GRUWeights]:
+    graph = Graph(model, path)
+    nodes = [node for node in model.graph.node if op_of(node) == "GRU"]
+    bodies = [model.graph.node, *(function.node for function in model.functions)]
+    ops = [op for body in bodies for op in _all_ops(body)]
+    nested = "GRU nodes inside If, Loop, Scan or functions are not read. Export them on their own."
+    if not nodes:
+        instead = (
+            f"Its ops are {sorted(set(ops))[:20]}. Export the GRU as a GRU node, not unrolled."
+        )
+        if "LSTM" in ops:
+            instead = "It holds an LSTM, whose weights make no GRU."
+        raise WeightsError(f"{str(path)!r} has no GRU. {nested if 'GRU' in ops else instead}")
+
+    names = [node.name or "gru" for node in nodes]
+    names = [name if names.count(name) == 1 else f"{name}#{n}" for n, name in enumerate(names)]
+    layers = [_read_node(graph, node, name) for node, name in zip(nodes, names)]
+    stacks: dict[int, GRUWeights] = {}  # By the number of the top node so far
+    readers = [
+        [n for n in range(low + 1, len(nodes)) if _continues(graph, nodes, layers, low, n)]
+        for low in range(len(nodes))
+    ]
+    for number, layer in enumerate(layers):
+        # A layer that two others read is the bottom of neither.
+        if [number] in readers:
+            below = stacks.pop(readers.index([number]))
+            notes = tuple(dict.fromkeys(below.notes + layer.notes))
+            layer = dataclasses.replace(below, layers=below.layers + layer.layers, notes=notes)
+        stacks[number] = layer
+    more = (nested,) if ops.count("GRU") > len(nodes) else ()
+    return [dataclasses.replace(gru, notes=gru.notes + more) for gru in stacks.values()]
+
+
+def _read_node(graph: Graph, node: Any, name: str) -> GRUWeights:
+    attributes = attributes_of(node)
+    direction = attributes.get("direction", b"forward")
+    count = _DIRECTIONS[direction]
+    w, r = (_weights(graph, name, node.input[position]) for position in (1, 2))
+    units = attributes.get("hidden_size") or r.shape[-1]
+    if (w.ndim, w.shape[:2], r.shape) != (3, (count, 3 * units), (count, 3 * units, units)):
+        raise ValueError(f"{name} has W {w.shape} and R {r.shape} for {count} x {units} units")
+    bias = _input(node, 3)
+    b = _weights(graph, name, bias) if bias else np.zeros((count, 6 * units), w.dtype)
+    if b.shape != (count, 6 * units):
+        raise ValueError(f"{name} has B {b.shape} for {count} x {units} units")
+    clip = attributes.get("clip", math.inf)
+    if not clip > 0:
+        raise WeightsError(
+            f"{name!r} has clip={clip:g}, which ONNX Runtime rejects and others take as no clip. "
+            "Remove the attribute from the node."
+        )
+    activations, notes = onnx_activations.from_attributes(name, attributes, count)
+    if _stores_initial_state(graph, node):
+        notes.append("The model stores an initial state that is not zero. Pass it in yourself.")
+    return GRUWeights(
+        (tuple(Direction(w[n].T, r[n].T, *np.split(b[n], 2)) for n in range(count)),),
+        reset_after=bool(attributes.get("linear_before_reset", 0)),
+        activations=activations,
+        clip=None if clip == math.inf else onnx_activations.as_written(clip),
+        backwards=direction == b"reverse",
+        name=name,
+        format=NAME,
+        notes=tuple(notes),
+    )
+
+
+def _weights(graph: Graph, name: str, value: str) -> np.ndarray:
+    try:
+        array = graph.constant(value)
+    except NotConstant as source:
+        raise WeightsError(
+            f"{name!r} gets its weights {value!r} from {source}. Export the model with its "
+            "parameters, unquantized and with constant folding."
+        ) from source
+    if array.dtype.kind != "f" or not array.size:
+        raise ValueError(f"{value} holds {array.size} values of {array.dtype}")
+    return array
+
+
+def _stores_initial_state(graph: Graph, node: Any) -> bool:
+    try:
+        return bool(graph.constant(graph.origin(_input(node, _INITIAL_STATE))[0]).any())
+    except NotConstant:
+        return False
+
+
+def _continues(graph: Graph, nodes: list[Any], layers: list[GRUWeights], low: int, up: int) -> bool:
+    """Whether the graph proves that node `up` is the layer above node `low`."""
+
+    def settings(number: int) -> tuple[Any, ...]:
+        gru = layers[number]
+        lengths = graph.origin(_input(nodes[number], _LENGTHS), {"Identity", "Cast"})[0]
+        return gru.reset_after, gru.activations, gru.clip, gru.backwards, gru.bidirectional, lengths
+
+    initial_state = graph.origin(_input(nodes[up], _INITIAL_STATE))[0]
+    return (
+        settings(low) == settings(up)
+        and not any(attributes_of(nodes[number]).get("layout") for number in (low, up))
+        and not (initial_state and initial_state in nodes[low].output)
+        and graph.feeds(nodes[low], nodes[up], len(layers[low].layers[0]), layers[low].units[0])
+    )
+
+
+def _input(node: Any, position: int) -> str:
+    return node.input[position] if position < len(node.input) else ""
+
+
+def _all_ops(nodes: Iterable[Any]) -> Iterator[str]:
+    for node in nodes:
+        yield op_of(node)
+        for attribute in node.attribute:
+            yield from _all_ops(attribute.g.node)

@@ -1,0 +1,82 @@
+"""The activations of an ONNX GRU node, whose alphas and betas are consumed in turn."""
+
+from __future__ import annotations
+
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from ..model import Activation, GRUWeights, WeightsError
+
+# The default of each one's alpha and beta. None where the spec has none or runtimes disagree.
+_DEFAULTS: dict[str, tuple[float | None, ...]] = {
+    "Affine": (None, None),
+    "Elu": (1.0,),
+    "HardSigmoid": (0.2, 0.5),
+    "LeakyRelu": (0.01,),
+    "Relu": (),
+    "ScaledTanh": (None, None),
+    "Sigmoid": (),
+    "Softplus": (),
+    "Softsign": (),
+    "Tanh": (),
+    "ThresholdedRelu": (None,),
+}
+_SPELLINGS = {name.lower(): name for name in _DEFAULTS}
+_PARAMETERS = ("activation_alpha", "activation_beta")
+
+
+def from_attributes(
+    name: str, attributes: dict[str, Any], directions: int
+) -> tuple[tuple[Activation, Activation], list[str]]:
+    """A node's two activations, and notes on them."""
+    names = attributes.get("activations") or [b"Sigmoid", b"Tanh"] * directions
+    queues = [[as_written(value) for value in attributes.get(key, ())] for key in _PARAMETERS]
+    activations = []
+    for kind in (text.decode().lower() for text in names):
+        defaults = _DEFAULTS[_spelling(name, kind)]
+        values = [queue.pop(0) if queue else default for queue, default in zip(queues, defaults)]
+        if None in values:
+            raise WeightsError(
+                f"{name!r} uses {kind} without its alpha or beta, and runtimes do not agree on a "
+                "default. Set activation_alpha and activation_beta on the node."
+            )
+        activations.append(Activation(kind, *values))
+    if len(activations) != 2 * directions or activations != activations[:2] * directions:
+        raise WeightsError(
+            f"{name!r} has the activations {', '.join(map(str, activations))}. A GRU here has "
+            "two, the same in each direction. Export each direction as a node of its own."
+        )
+    unused = (
+        "The node has more alphas or betas than its activations take. They are consumed in turn, "
+        "as in ONNX Runtime, and the rest ignored."
+    )
+    return (activations[0], activations[1]), [unused] if any(queues) else []
+
+
+def to_attributes(gru: GRUWeights) -> dict[str, Any]:
+    attributes: dict[str, Any] = {"activations": []}
+    for activation in gru.activations * len(gru.layers[0]):
+        spelling = _spelling(gru.name, activation.name)
+        attributes["activations"].append(spelling)
+        for key, given, default in zip(_PARAMETERS, activation[1:], _DEFAULTS[spelling]):
+            value = default if given is None else given
+            if value is None:
+                raise WeightsError(f"{gru.name!r} uses {activation}, which needs an {key}.")
+            attributes.setdefault(key, []).append(float(value))
+    return attributes
+
+
+def as_written(value: float) -> float:
+    """The 0.2 or 1 / 6 that a float32 attribute was rounded from, which other formats look for."""
+    simple = float(Fraction(value).limit_denominator(1000))
+    return simple if np.float32(simple) == np.float32(value) else value
+
+
+def _spelling(name: str, kind: str) -> str:
+    if kind not in _SPELLINGS:
+        raise WeightsError(
+            f"{name!r} uses the activation {kind!r}, but ONNX has only {', '.join(_DEFAULTS)}."
+        )
+    return _SPELLINGS[kind]
