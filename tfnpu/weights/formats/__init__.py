@@ -2,10 +2,12 @@
 
 from typing import Any, Tuple
 
-from . import ascend, cudnn, openvino
+from . import ascend, cudnn, onnx, openvino, tensorflow
 
 FORMATS: Tuple[Any, ...] = (
     ascend,
     cudnn,
+    onnx,
     openvino,
+    tensorflow,
 )
