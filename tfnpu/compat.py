@@ -24,6 +24,9 @@ ALWAYS_UNWRAPS_KERAS_STATE = TENSORFLOW_1
 
 HAS_XLA = not TENSORFLOW_1
 
+# Earlier releases would write an old .h5 file under the name .keras or .weights.h5.
+SAVES_KERAS_ARCHIVES = tuple(map(int, tf.__version__.split(".")[:2])) >= (2, 13)
+
 _TAPES_RECORD_STOP_GRADIENT = tuple(map(int, tf.__version__.split(".")[:2])) <= (2, 6)
 
 
@@ -90,7 +93,8 @@ else:
 def register_with_keras(cls: _Class) -> _Class:
     """Let Keras load saved models that hold `cls` without being given `custom_objects`."""
     # TensorFlow 1.15 and old .h5 files know a class by its bare name.
-    keras.utils.get_custom_objects()[cls.__name__] = cls
+    if TENSORFLOW_1 or not hasattr(keras.layers, cls.__name__):
+        keras.utils.get_custom_objects()[cls.__name__] = cls
     if not TENSORFLOW_1:
         keras.utils.register_keras_serializable("tfnpu")(cls)
     return cls

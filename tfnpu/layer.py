@@ -198,6 +198,8 @@ class GRU(compat.keras.layers.Layer):
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> GRU:
+        if "recurrent_activation" in config:  # TensorFlow 1.15 sends Keras's own "GRU" here too.
+            return compat.keras.layers.GRU.from_config(config)
         return cls(**compat.with_initializers(config))
 
     @property
