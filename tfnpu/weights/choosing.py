@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from pathlib import Path
 from typing import Any, Sequence
 
@@ -21,13 +20,13 @@ def for_source(path: Path, name: str | None) -> Any:
             raise WeightsError(f"{str(path)!r} is empty. Copy or save it again.")
     elif path.exists() and not path.is_dir():
         raise WeightsError(f"{str(path)!r} is a pipe or a device. Copy it to a file first.")
+    elif not path.exists() and not any(module.recognises(path) for module in formats.FORMATS):
+        raise WeightsError(f"There is no file or checkpoint {str(path)!r}.")
     if name is not None:
         return _named(name)
     found = [module for module in formats.FORMATS if module.recognises(path)]
     if len(found) == 1:
         return found[0]
-    if not os.path.exists(path):
-        raise WeightsError(f"There is no file or checkpoint {str(path)!r}.")
     if path.is_dir():
         raise WeightsError(f"{str(path)!r} is a folder with no checkpoint. Name a file in it.")
     raise _unclear(f"the name and contents of {str(path)!r}", "--from", found)

@@ -36,6 +36,8 @@ def write(
         WeightsError: If the format cannot hold this GRU, or writing fails. Nothing is written.
     """
     target, stated = Path(path), Options(**options)
+    if os.fspath(path).endswith(("/", os.sep)):  # Path drops the slash.
+        raise WeightsError(f"{os.fspath(path)!r} is a folder. Name a file to write.")
     try:
         _check_destination(target, gru, force)
         module = choosing.for_target(target, format)

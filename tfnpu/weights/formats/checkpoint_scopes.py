@@ -108,13 +108,13 @@ def _pair(grus: list[GRUWeights]) -> list[GRUWeights]:
 def _joined(
     name: str, parts: Collection[GRUWeights], layers: tuple[tuple[Direction, ...], ...]
 ) -> GRUWeights | None:
-    """One GRU, or None if the parts differ in reset form or their sizes do not fit."""
-    forms = {part.reset_after for part in parts}
+    """One GRU, or None if the parts differ in variant or their sizes do not fit."""
+    forms = {(part.reset_after, part.activations) for part in parts}
     if len(forms) > 1:
         return None
     notes = tuple(dict.fromkeys(note for part in parts for note in part.notes))
     try:
-        return GRUWeights(layers, forms.pop(), name=name, format="tensorflow", notes=notes)
+        return GRUWeights(layers, *forms.pop(), name=name, format="tensorflow", notes=notes)
     except WeightsError:
         return None
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from .. import cell_layout
 from ..format import Options
-from ..model import Direction, GRUWeights, WeightsError
+from ..model import SIGMOID, TANH, Direction, GRUWeights, WeightsError
 from . import ascend
 from .checkpoint_files import Checkpoint, names_checkpoint
 from .checkpoint_files import write_variables as write_variables
@@ -57,13 +57,15 @@ def read(path: Path, options: Options) -> list[GRUWeights]:
     ]
     own = {prefix + name for prefix, kind in found for name in kind}
     others = [name for name in keys if not _is_or_is_slot_of(name, own)]
+    activation = options.activations[1] if options.activations else TANH
     cells = [
         GRUWeights(
             ((_from_cell([checkpoint.read(keys[prefix + name]) for name in kind]),),),
             reset_after=len(kind) == len(_CUDNN_CELL),
+            activations=(SIGMOID, activation if kind == _GRU_CELL else TANH),
             name=prefix[:-1] or "gru",
             format=NAME,
-            notes=tuple(_notes(prefix, kind, keys, others)),
+            notes=tuple(_notes(prefix, kind, keys, others, options)),
         )
         for prefix, kind in found
     ]
@@ -140,10 +142,10 @@ def _is_or_is_slot_of(name: str, variables: set[str]) -> bool:
 
 
 def _notes(
-    prefix: str, kind: tuple[str, ...], keys: dict[str, str], others: list[str]
+    prefix: str, kind: tuple[str, ...], keys: dict[str, str], others: list[str], options: Options
 ) -> Iterator[str]:
     first = prefix + kind[0]
-    if kind == _GRU_CELL:
+    if kind == _GRU_CELL and options.activations is None:
         yield "A checkpoint does not record GRUCell's activation. The default, tanh, is assumed."
     if any(name.endswith(f"{first}/ExponentialMovingAverage") for name in keys):
         yield "The checkpoint also holds moving averages. These are the weights themselves."
