@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 import itertools
-from typing import Any, Callable, TypeVar
+from typing import Any, Callable, Iterator, TypeVar
 
 import tensorflow as tf
 
@@ -27,7 +27,7 @@ HAS_XLA = not TENSORFLOW_1
 # Earlier releases would write an old .h5 file under the name .keras or .weights.h5.
 SAVES_KERAS_ARCHIVES = tuple(map(int, tf.__version__.split(".")[:2])) >= (2, 13)
 
-_TAPES_RECORD_STOP_GRADIENT = tuple(map(int, tf.__version__.split(".")[:2])) <= (2, 6)
+_UP_TO_2_6 = tuple(map(int, tf.__version__.split(".")[:2])) <= (2, 6)
 
 
 class _Keras3Cell(keras.layers.Layer):  # type: ignore[name-defined]
@@ -152,9 +152,9 @@ def adopt_outer_dropout_masks(cell: Any) -> None:
 
 def hide_from_tapes(tensor: tf.Tensor) -> tf.Tensor:
     """The same values, in a tensor whose uses no `tf.GradientTape` records."""
-    if not _TAPES_RECORD_STOP_GRADIENT:
+    if not _UP_TO_2_6:
         return tf.stop_gradient(tensor)
-    # Tapes lose track of integers, and a bitcast copies nothing.
+    # Old tapes see through stop_gradient. They lose track of integers, and a bitcast copies nothing.
     integers = {2: tf.int16, 4: tf.int32, 8: tf.int64}[tensor.dtype.size]
     return tf.bitcast(tf.bitcast(tf.stop_gradient(tensor), integers), tensor.dtype)
 
@@ -169,15 +169,30 @@ def building_session_graph() -> bool:
 
 def inside_xla() -> bool:
     """Whether the ops that are made now go into a function that XLA compiles."""
-    graph = None if tf.executing_eagerly() else tf.compat.v1.get_default_graph()
-    while graph is not None:
+    for graph in _enclosing_graphs():
         context = graph._get_control_flow_context()
         while context is not None:
             if context.IsXLAContext():
                 return True
             context = context.outer_context
-        graph = getattr(graph, "outer_graph", None)
     return False
+
+
+def xla_obstacle() -> str | None:
+    """Why a function that XLA compiles cannot be called from here, if it cannot."""
+    if not HAS_XLA:
+        return "it needs TensorFlow 2"
+    in_branch = any("CondBranch" in type(graph).__name__ for graph in _enclosing_graphs())
+    if _UP_TO_2_6 and in_branch:
+        return "TensorFlow 2.6 aborts on its gradient inside tf.cond"
+    return None
+
+
+def _enclosing_graphs() -> Iterator[tf.Graph]:
+    graph = None if tf.executing_eagerly() else tf.compat.v1.get_default_graph()
+    while graph is not None:
+        yield graph
+        graph = getattr(graph, "outer_graph", None)
 
 
 def stacked_cells(cell: Any) -> list[Any] | None:

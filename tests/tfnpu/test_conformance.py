@@ -132,6 +132,55 @@ def test_inside_another_loop(engine):
     assert_agrees_with("unroll", engine, make_model, arrays)
 
 
+@pytest.mark.parametrize("engine", harness.GRU_ENGINES)
+def test_inside_a_branch(engine, monkeypatch):
+    def make_model(engine):
+        monkeypatch.setenv("TFNPU_ENGINE", engine)  # Gives way where XLA would abort.
+        cell = harness.random_cell(DEPTH, UNITS)
+
+        def branch(x, h0):
+            def rnn():
+                return npu_dynamic_rnn(cell, x, h0, None, RAGGED)[1]
+
+            cell(x[0], h0)
+            return tf.cond(tf.reduce_max(x) > 0, rnn, lambda: h0)
+
+        return lambda x, h0: harness.with_gradients(
+            lambda: branch(x, h0), [x, h0], lambda: cell.weights
+        )
+
+    arrays = harness.random_arrays((STEPS, BATCH, DEPTH), (BATCH, UNITS))
+    assert_agrees_with("unroll", engine, make_model, arrays)
+
+
+@harness.needs_tf2
+@pytest.mark.parametrize("engine", harness.GRU_ENGINES)
+def test_persistent_tape_around_a_function(engine):
+    x, h0 = map(tf.constant, harness.random_arrays((STEPS, BATCH, DEPTH), (BATCH, UNITS)))
+    cell = harness.random_cell(DEPTH, UNITS)
+    rnn = tf.function(lambda x, engine: npu_dynamic_rnn(cell, x, h0, None, RAGGED, engine=engine))
+    with tf.GradientTape(persistent=True) as tape:
+        tape.watch(x)
+        states = [rnn(x, name)[1] for name in (engine, "unroll")]
+    harness.assert_close(*(tape.gradient(state, x) for state in states))
+
+
+@harness.needs_tf2
+def test_a_jacobian_through_packed_rows_names_the_way_out():
+    x, h0 = map(tf.constant, harness.random_arrays((STEPS, BATCH, DEPTH), (BATCH, UNITS)))
+    cell = harness.random_cell(DEPTH, UNITS)
+
+    def jacobian(engine, **options):
+        with tf.GradientTape(persistent=True) as tape:
+            tape.watch(x)
+            _, state = npu_dynamic_rnn(cell, x, h0, None, RAGGED, engine=engine)
+        return tape.jacobian(state, x, **options)
+
+    with pytest.raises(tf.errors.InvalidArgumentError, match="pass_engine_loop"):
+        jacobian("fused")
+    harness.assert_close(jacobian("fused", experimental_use_pfor=False), jacobian("loop"))
+
+
 @every_engine
 @pytest.mark.parametrize("lengths", [None, (0, 0, 0, 0), (6, 6, 6, 6), (1, 2, 1, 3), (9, -1, 6, 1)])
 def test_lengths(engine, lengths):

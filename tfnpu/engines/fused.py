@@ -12,11 +12,6 @@ from .gru_gradient import Passes
 from .layouts import Packed, Padded
 from .tracing import traced_once
 
-_PASSES = Passes(traced_once(gru_passes.forward), traced_once(gru_passes.backward))
-_LARGE_STEP_PASSES = _PASSES._replace(
-    forward=traced_once(functools.partial(gru_passes.forward, projects_in_loop=True))
-)
-
 # From these sizes on, one step's product runs about as fast as the product for all steps.
 _MANY_ROWS, _MANY_UNITS = 48, 192
 
@@ -26,8 +21,17 @@ obstacle = gru.obstacle
 def run(call: Call) -> tuple[Any, Any]:
     sequences = call.sequences
     # Packing makes shapes depend on data, which neither XLA nor an NPU can compile.
-    if sequences.lengths is not None and not (call.on_npu or compat.inside_xla()):
-        return gru.run(call, gru.layer_of(_PASSES, Packed(sequences)))
+    packs = sequences.lengths is not None and not (call.on_npu or compat.inside_xla())
     rows, units = sequences.static_batch or _MANY_ROWS, gru.cells(call)[0].state_size
-    passes = _LARGE_STEP_PASSES if rows >= _MANY_ROWS and units >= _MANY_UNITS else _PASSES
-    return gru.run(call, gru.layer_of(passes, Padded(sequences)))
+    large_steps = not packs and rows >= _MANY_ROWS and units >= _MANY_UNITS
+    # A session drops the unused parts of a v1 loop, such as the backward pass's records.
+    inline = compat.building_session_graph() and not compat.control_flow_v2()
+    layout = (Packed if packs else Padded)(sequences)
+    return gru.run(call, gru.layer_of(_passes(large_steps, inline), layout))
+
+
+@functools.lru_cache(maxsize=None)
+def _passes(large_steps: bool, inline: bool) -> Passes:
+    forward = functools.partial(gru_passes.forward, projects_in_loop=large_steps)
+    passes = Passes(forward, gru_passes.backward)
+    return passes if inline else Passes(*map(traced_once, passes))

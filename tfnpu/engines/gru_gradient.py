@@ -25,12 +25,16 @@ def differentiable(passes: Passes, operands: Operands, counts: Any) -> tf.Tensor
     @tf.custom_gradient
     def forward(*tensors: tf.Tensor) -> Any:
         outputs, saved = passes.forward(Operands(*_untaped(tensors)), counts)
+        # A persistent tape would otherwise derive a gradient for these as well.
+        outputs, saved = tf.nest.map_structure(tf.stop_gradient, (outputs, saved))
 
         @tf.custom_gradient
         def backward(d_outputs: tf.Tensor, *tensors: tf.Tensor) -> Any:
             d_rows, *values = _untaped([d_outputs, *tensors])
             d_rows.set_shape(outputs.shape)
-            gradients = passes.backward(Operands(*values), counts, saved, d_rows)
+            # The gradient of a tf.cond fails to capture what only a compiled function reads.
+            captured = tf.nest.map_structure(tf.identity, (counts, saved))
+            gradients = passes.backward(Operands(*values), *captured, d_rows)
             for gradient, tensor in zip(gradients, tensors):
                 gradient.set_shape(tensor.shape)
             return list(gradients), functools.partial(_second_order, counts, d_outputs, tensors)

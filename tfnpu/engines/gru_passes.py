@@ -185,7 +185,9 @@ class _ShrinkingSteps(_Steps):
         return super().all_rows(tf.pad(state, _at(self._paddings, time)), time)
 
     def joined(self, array: tf.TensorArray, width: int) -> tf.Tensor:
-        return tf.reshape(array.concat(), [-1, width * self._units])
+        # TensorFlow cannot vectorize this op over uneven steps. Its error shows the op's name.
+        rows = array.concat(name="for_a_jacobian_pass_engine_loop")
+        return tf.reshape(rows, [-1, width * self._units])
 
     def _slice(self, rows: tf.Tensor, begin: Any, time: tf.Tensor) -> tf.Tensor:
         part = tf.slice(rows, begin, _at(self._sizes, time))
