@@ -2,12 +2,14 @@
 
 from typing import Any, Tuple
 
-from . import ascend, cudnn, onnx, openvino, tensorflow
+from . import ascend, cudnn, keras, onnx, openvino, pytorch, tensorflow
 
 FORMATS: Tuple[Any, ...] = (
     ascend,
     cudnn,
+    keras,
     onnx,
     openvino,
+    pytorch,
     tensorflow,
 )

@@ -1,0 +1,254 @@
+"""Reads the GRUs that a model's config describes."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import re
+from typing import Any, Iterator, NamedTuple
+
+from ...model import SIGMOID, TANH, Activation, GRUWeights, WeightsError
+from .activations import activations_by_name
+from .cells import Cell, Layout
+from .saved_model import SavedModel
+from .wiring import sole_sources
+
+_MODELS = ("Sequential", "Functional", "Model")
+_MOST_CELLS = 10_000  # Bounds what a damaged `num_layers` can ask for
+_REVERSED = "Keras gives the outputs of go_backwards last step first; here they are in input order."
+
+
+class _Place(NamedTuple):
+    """Where an object of the config is."""
+
+    names: tuple[str, ...] = ()  # Of the layers that lead to it
+    path: tuple[str, ...] = ()  # In the new layout
+    frozen: bool = False
+
+    def at(self, *path: str) -> _Place:
+        return self._replace(path=self.path + path)
+
+    def named(self, name: str) -> _Place:
+        return self._replace(names=(*self.names, name))
+
+    def entering(self, config: Any) -> _Place:
+        return self._replace(frozen=self.frozen or not config.get("trainable", True))
+
+    @property
+    def name(self) -> str:
+        return "/".join(self.names)
+
+
+def read(model: SavedModel) -> tuple[list[GRUWeights], list[Cell]]:
+    """The GRUs of the config, and the cells that it does not account for."""
+    if model.config is None or _kind(model.config) not in _MODELS:
+        return [], model.cells
+    # The old layout matches weights by order, so all places must be known before any is filled.
+    survey = _Walk(model.keras_3, {})
+    survey.layer(model.config, _Place())
+    cells = (_match_by_order if model.old_layout else _match_by_path)(survey.places, model)
+    grus = _Walk(model.keras_3, cells).layer(model.config, _Place())
+    used = {id(cell) for cell in cells.values()}
+    return grus, [cell for cell in model.cells if id(cell) not in used]
+
+
+def _match_by_path(places: list[_Place], model: SavedModel) -> dict[_Place, Cell]:
+    by_path = {cell.path: cell for cell in model.cells}
+    for place in places:
+        # Keras 3 leaves a gap for a layer that it has saved elsewhere. Keras 2 renumbers the rest.
+        if place.path not in by_path and not model.keras_3:
+            raise _unmatched(place.name)
+    return {place: by_path[place.path] for place in places if place.path in by_path}
+
+
+def _match_by_order(places: list[_Place], model: SavedModel) -> dict[_Place, Cell]:
+    matched: dict[_Place, Cell] = {}
+    for layer in {place.names[0] for place in places}:
+        wanted = [place for place in places if place.names[0] == layer]
+        stored = [cell for cell in model.cells if cell.path[0] == layer]
+        if len(wanted) != len(stored):
+            raise _unmatched(layer)
+        matched.update(zip(sorted(wanted, key=lambda place: place.frozen), stored))
+    return matched
+
+
+def _unmatched(name: str) -> WeightsError:
+    return WeightsError(
+        f"The weights of {name!r} do not fit the file's config: it may be unbuilt, shared between "
+        "models, or beside a custom layer. Save a model that holds just the GRU layers."
+    )
+
+
+class _Walk:
+    """One pass over a config. Each method returns the GRUs of an object, given its cells."""
+
+    def __init__(self, keras_3: bool, cells: dict[_Place, Cell]) -> None:
+        self._activations, self._cells = activations_by_name(keras_3), cells
+        self.places: list[_Place] = []
+
+    def layer(self, layer: Any, place: _Place) -> list[GRUWeights]:
+        kind, config = _kind(layer), layer["config"]
+        if kind in _MODELS:
+            return self._model(kind, config, place)
+        if kind == "TimeDistributed":
+            return self.layer(config["layer"], place.entering(config).at("layer"))
+        if kind == "Bidirectional":
+            return self._bidirectional(config, place.entering(config))
+        if kind == "tfnpu.GRU":
+            return self._tfnpu_gru(config, place.entering(config))
+        if kind in ("GRU", "CuDNNGRU"):
+            grus = self._cell(layer, place.at("cell"))
+        elif kind == "RNN":
+            grus = self._cell(config["cell"], place.entering(config).at("cell"))
+        else:
+            return self._cell(layer, place)
+        if config.get("go_backwards"):
+            return [dataclasses.replace(gru, backwards=True, notes=(_REVERSED,)) for gru in grus]
+        return grus
+
+    def _model(self, kind: str, config: Any, place: _Place) -> list[GRUWeights]:
+        if isinstance(config, list):  # A Sequential from before Keras 2.2.3
+            config = {"layers": config}
+        sources = sole_sources(config, sequential=kind == "Sequential")
+        grus: dict[str, list[GRUWeights]] = {}
+        open_stacks: dict[str, Any] = {}  # The configs of layers that another could go on top of
+        for layer, group in _with_groups(config["layers"]):
+            name = layer.get("name") or layer["config"].get("name")
+            inner = place.entering(config).at("layers", group).named(name)
+            found = grus[name] = self.layer(layer, inner)
+            if [gru.name for gru in found] != [inner.name] or found[0].backwards:
+                continue
+            if _kind(layer) in (*_MODELS, "TimeDistributed"):
+                continue
+            settings = layer["config"].get("layer", layer)["config"]
+            source = sources.get(name, "")
+            below = open_stacks.get(source)
+            same_axes = below and bool(below.get("time_major")) == bool(settings.get("time_major"))
+            if same_axes and _can_stack(grus[source][0], found[0]):
+                grus[name] = [_stack(grus.pop(source)[0], found[0])]
+            if settings.get("return_sequences"):
+                open_stacks[name] = settings
+        return [gru for found in grus.values() for gru in found]
+
+    def _bidirectional(self, config: Any, place: _Place) -> list[GRUWeights]:
+        first = config["layer"]
+        mirrored = {**first["config"], "go_backwards": not first["config"].get("go_backwards")}
+        second = config.get("backward_layer") or {**first, "config": mirrored}
+        places = [place.at(f"{side}_layer").named(side) for side in ("forward", "backward")]
+        halves = self.layer(first, places[0]) + self.layer(second, places[1])
+        merge_mode = config.get("merge_mode", "concat")
+        if merge_mode == "concat" and [gru.name for gru in halves] == [p.name for p in places]:
+            forward, backward = halves
+            alike = _same_cell(forward, backward) and forward.units == backward.units
+            if alike and len(forward.layers) == 1 and backward.backwards and not forward.backwards:
+                layers = (forward.layers[0] + backward.layers[0],)
+                return [dataclasses.replace(forward, layers=layers, name=place.name)]
+        note = (
+            f"It is one half of {place.name!r}, which reverses its backward layer's outputs and "
+            f"merges with merge_mode={merge_mode!r}. That step is not part of these weights."
+        )
+        return [dataclasses.replace(gru, notes=(*gru.notes, note)) for gru in halves]
+
+    def _tfnpu_gru(self, config: Any, place: _Place) -> list[GRUWeights]:
+        directions, units = 2 if config["bidirectional"] else 1, config["units"]
+        count = config["num_layers"] * directions
+        if not 0 < count <= _MOST_CELLS:
+            raise _unmatched(place.name)
+        cells = [
+            {"class_name": "CudnnCompatibleGRUCell", "config": {"num_units": width}}
+            for width in (units if isinstance(units, list) else [units] * config["num_layers"])
+            for _ in range(directions)
+        ]
+        found = [
+            gru.layers[0][0]
+            for cell, group in _with_groups(cells)
+            for gru in self._cell(cell, place.at("cells", group))
+        ]
+        if not found:
+            return []
+        if len(found) != count:
+            raise _unmatched(place.name)
+        layers = tuple(tuple(found[i : i + directions]) for i in range(0, count, directions))
+        return [GRUWeights(layers, backwards=bool(config.get("reverse")), name=place.name)]
+
+    def _stacked_cells(self, config: Any, place: _Place) -> list[GRUWeights]:
+        grus: list[GRUWeights] = []
+        adjacent = False
+        for index, (cell, group) in enumerate(_with_groups(config["cells"])):
+            inner = place.at("cells", group).named(f"cell_{index}")
+            found = self._cell(cell, inner)
+            whole = [gru.name for gru in found] == [inner.name]
+            if adjacent and whole and _can_stack(grus[-1], found[0]):
+                grus[-1] = _stack(grus[-1], found[0])
+            else:
+                grus += found
+            adjacent = whole
+        if len(grus) == 1 and len(grus[0].layers) >= len(config["cells"]) and adjacent:
+            return [dataclasses.replace(grus[0], name=place.name)]
+        return grus
+
+    def _cell(self, cell: Any, place: _Place) -> list[GRUWeights]:
+        kind, config = _kind(cell), cell["config"]
+        if kind == "StackedRNNCells":
+            return self._stacked_cells(config, place.entering(config))
+        if kind in ("GRU", "GRUCell"):
+            reset_after = bool(config.get("reset_after"))
+            layout = Layout.RESET_AFTER if reset_after else Layout.RESET_BEFORE
+            layout = layout if config.get("use_bias", True) else Layout.NO_BIAS
+            gate = self._activation(config["recurrent_activation"], place)
+            activations = (gate, self._activation(config["activation"], place))
+        elif kind in ("CuDNNGRU", "CudnnCompatibleGRUCell"):
+            reset_after, activations = True, (SIGMOID, TANH)
+            layout = Layout.CUDNN if kind == "CuDNNGRU" else Layout.TFNPU
+        else:
+            return []
+        place = place.entering(config)
+        self.places.append(place)
+        if place not in self._cells:
+            return []
+        stored = self._cells[place]
+        units = config.get("units", config.get("num_units"))
+        if stored.layout is not layout or stored.weights.units != units:
+            raise _unmatched(place.name)
+        return [GRUWeights(((stored.weights,),), reset_after, activations, name=place.name)]
+
+    def _activation(self, saved: Any, place: _Place) -> Activation:
+        if isinstance(saved, str) and saved in self._activations:
+            return self._activations[saved]
+        raise WeightsError(
+            f"{place.name!r} uses the activation {saved!r}, which no other format has. Those that "
+            f"can be read are {', '.join(self._activations)}, given to the layer by name."
+        )
+
+
+def _kind(layer: Any) -> str:
+    """The class's name for Keras's classes and ours, and a name with a package for others."""
+    name = layer.get("registered_name") or layer["class_name"]
+    if name == "tfnpu>GRU" or (name == "GRU" and "num_layers" in layer["config"]):
+        return "tfnpu.GRU"
+    module = layer.get("module") or "keras"
+    if module.split(".")[0] not in ("keras", "tf_keras", "tfnpu"):
+        return f"{module}>{name}"
+    return re.sub("^tfnpu>", "", name)
+
+
+def _with_groups(layers: list[Any]) -> Iterator[tuple[Any, str]]:
+    """Each layer with its group in the new layout: its class in snake case, numbered."""
+    seen: collections.Counter[str] = collections.Counter()
+    for layer in layers:
+        name = layer["class_name"].rpartition(">")[2]
+        name = re.sub(r"(?<=.)(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])", "_", name).lower()
+        yield layer, f"{name}_{seen[name]}" if seen[name] else name
+        seen[name] += 1
+
+
+def _same_cell(one: GRUWeights, other: GRUWeights) -> bool:
+    return (one.reset_after, one.activations) == (other.reset_after, other.activations)
+
+
+def _can_stack(below: GRUWeights, above: GRUWeights) -> bool:
+    return _same_cell(below, above) and below.bidirectional == above.bidirectional
+
+
+def _stack(below: GRUWeights, above: GRUWeights) -> GRUWeights:
+    return dataclasses.replace(below, layers=below.layers + above.layers)
