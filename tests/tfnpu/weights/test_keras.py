@@ -25,7 +25,9 @@ BARE = ["_weights.h5"] * (not compat.KERAS_3) + [".weights.h5"] * compat.SAVES_K
 @pytest.fixture(autouse=True)
 def own_graph():
     if compat.runs_in_sessions():
-        with tf.Graph().as_default(), tf.compat.v1.Session():
+        config = tf.compat.v1.ConfigProto()
+        config.graph_options.rewrite_options.disable_meta_optimizer = True  # It only costs time.
+        with tf.Graph().as_default(), tf.compat.v1.Session(config=config):
             yield
     else:
         yield
@@ -72,7 +74,9 @@ def assert_close(actual, expected):
 
 
 def cells(*units):
-    return [layers.GRUCell(each, reset_after=True) for each in units]
+    return [
+        layers.GRUCell(each, reset_after=True, recurrent_activation="sigmoid") for each in units
+    ]
 
 
 MODELS = {
