@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 import itertools
-from typing import Any, Callable, Iterator, TypeVar
+from typing import Any, Callable, TypeVar
 
 import tensorflow as tf
 
@@ -154,7 +154,7 @@ def hide_from_tapes(tensor: tf.Tensor) -> tf.Tensor:
     """The same values, in a tensor whose uses no `tf.GradientTape` records."""
     if not _UP_TO_2_6:
         return tf.stop_gradient(tensor)
-    # Old tapes see through stop_gradient. They lose track of integers, and a bitcast copies nothing.
+    # Old tapes record past stop_gradient, but lose track of integers. A bitcast copies nothing.
     integers = {2: tf.int16, 4: tf.int32, 8: tf.int64}[tensor.dtype.size]
     return tf.bitcast(tf.bitcast(tf.stop_gradient(tensor), integers), tensor.dtype)
 
@@ -169,30 +169,21 @@ def building_session_graph() -> bool:
 
 def inside_xla() -> bool:
     """Whether the ops that are made now go into a function that XLA compiles."""
-    for graph in _enclosing_graphs():
+    graph = None if tf.executing_eagerly() else tf.compat.v1.get_default_graph()
+    while graph is not None:
         context = graph._get_control_flow_context()
         while context is not None:
             if context.IsXLAContext():
                 return True
             context = context.outer_context
+        graph = getattr(graph, "outer_graph", None)
     return False
 
 
-def xla_obstacle() -> str | None:
-    """Why a function that XLA compiles cannot be called from here, if it cannot."""
-    if not HAS_XLA:
-        return "it needs TensorFlow 2"
-    in_branch = any("CondBranch" in type(graph).__name__ for graph in _enclosing_graphs())
-    if _UP_TO_2_6 and in_branch:
-        return "TensorFlow 2.6 aborts on its gradient inside tf.cond"
-    return None
-
-
-def _enclosing_graphs() -> Iterator[tf.Graph]:
-    graph = None if tf.executing_eagerly() else tf.compat.v1.get_default_graph()
-    while graph is not None:
-        yield graph
-        graph = getattr(graph, "outer_graph", None)
+def step_of(values: tf.Tensor, time: tf.Tensor) -> tf.Tensor:
+    """`values[time]`, in a loop that XLA may compile."""
+    # Indexing copies nothing, but in TensorFlow 2.6's XLA it can crash the process.
+    return tf.gather(values, time) if HAS_XLA and _UP_TO_2_6 else values[time]
 
 
 def stacked_cells(cell: Any) -> list[Any] | None:

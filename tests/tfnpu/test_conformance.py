@@ -133,14 +133,13 @@ def test_inside_another_loop(engine):
 
 
 @pytest.mark.parametrize("engine", harness.GRU_ENGINES)
-def test_inside_a_branch(engine, monkeypatch):
+def test_inside_a_branch(engine):
     def make_model(engine):
-        monkeypatch.setenv("TFNPU_ENGINE", engine)  # Gives way where XLA would abort.
         cell = harness.random_cell(DEPTH, UNITS)
 
         def branch(x, h0):
             def rnn():
-                return npu_dynamic_rnn(cell, x, h0, None, RAGGED)[1]
+                return npu_dynamic_rnn(cell, x, h0, None, RAGGED, engine=engine)[1]
 
             cell(x[0], h0)
             return tf.cond(tf.reduce_max(x) > 0, rnn, lambda: h0)

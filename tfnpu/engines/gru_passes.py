@@ -10,6 +10,7 @@ from typing import Any, Callable, NamedTuple
 
 import tensorflow as tf
 
+from .. import compat
 from ..equations import affine, gru_step, gru_step_gradient
 
 
@@ -137,7 +138,7 @@ class _Steps:
     def reader(self, rows: tf.Tensor) -> Callable[[tf.Tensor], tf.Tensor]:
         shape = [self.count, tf.shape(self._state)[0], rows.shape.as_list()[1]]
         by_step = tf.reshape(rows, shape)
-        return lambda time: by_step[time]
+        return lambda time: compat.step_of(by_step, time)
 
     def running(self, state: tf.Tensor, time: tf.Tensor) -> tf.Tensor:
         """Those rows of a state that step `time` has."""

@@ -37,9 +37,11 @@ _FEWEST_STEPS = 16
 
 
 def obstacle(call: Call) -> str | None:
+    if not compat.HAS_XLA:
+        return "it needs TensorFlow 2"
     if call.on_npu:
         return "an Ascend NPU does not use XLA"
-    return compat.xla_obstacle() or gru.obstacle(call)
+    return gru.obstacle(call)
 
 
 def drawback(call: Call) -> str | None:
