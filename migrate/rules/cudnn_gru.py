@@ -26,6 +26,9 @@ state = tf.stack(states)
 - `dropout` acts between layers. Wrap each cell but the first in
   `DropoutWrapper(cell, input_keep_prob=1 - dropout)` while training.
 - A new cell starts its gate biases at one, where `CudnnGRU` starts them at zero.
+
+In Keras code, `tfnpu.GRU.from_weights("model.ckpt", time_major=True, return_sequences=True)`
+gives a layer with the trained weights, for any number of layers and directions.
 """
 
 from collections.abc import Iterator

@@ -20,7 +20,8 @@ layer = tf.keras.layers.GRU(
 Write both arguments out: TensorFlow 1's defaults give another function.
 
 In Keras 2, `model.load_weights` converts the weights in an `.h5` file to the new layout.
-`set_weights` and TensorFlow checkpoints do not.
+`set_weights` and TensorFlow checkpoints do not, and nor does Keras 3. On any version,
+`tfnpu.GRU.from_weights("model.h5")` gives a layer with the converted weights.
 """
 
 from collections.abc import Iterator
