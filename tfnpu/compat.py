@@ -13,7 +13,10 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 keras = tf.keras
 
-TENSORFLOW_1 = tf.__version__.startswith("1.")
+_VERSION = tuple(map(int, tf.__version__.split(".")[:2]))
+_UP_TO_2_6 = _VERSION <= (2, 6)
+
+TENSORFLOW_1 = _VERSION < (2, 0)
 KERAS_3 = hasattr(keras, "ops")
 
 NPU_ADAPTER = "npu_bridge" if TENSORFLOW_1 else "npu_device"
@@ -25,9 +28,7 @@ ALWAYS_UNWRAPS_KERAS_STATE = TENSORFLOW_1
 HAS_XLA = not TENSORFLOW_1
 
 # Earlier releases would write an old .h5 file under the name .keras or .weights.h5.
-SAVES_KERAS_ARCHIVES = tuple(map(int, tf.__version__.split(".")[:2])) >= (2, 13)
-
-_UP_TO_2_6 = tuple(map(int, tf.__version__.split(".")[:2])) <= (2, 6)
+SAVES_KERAS_ARCHIVES = _VERSION >= (2, 13)
 
 
 class _Keras3Cell(keras.layers.Layer):  # type: ignore[name-defined]

@@ -24,7 +24,7 @@ import math
 from types import ModuleType
 from typing import Iterable
 
-from .model import Activation, WeightsError
+from .model import Activation, GRUWeights, WeightsError
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,3 +68,16 @@ def require(library: str, extra: str) -> ModuleType:
             f"This format needs {package} ({error}). Install it with: pip install {package}, "
             f'or in the tfnpu checkout: pip install ".[{extra}]"'
         ) from error
+
+
+def require_forward(gru: GRUWeights, target: str) -> None:
+    if gru.backwards:
+        raise WeightsError(f"{gru.name!r} runs backwards, which {target} cannot. ONNX can.")
+
+
+def require_one_width(gru: GRUWeights, target: str) -> None:
+    if len(set(gru.units)) > 1:
+        raise WeightsError(
+            f"The layers of {gru.name!r} have {gru.units} units, but those of {target} are all "
+            "equally wide. Keras and ONNX hold such a stack."
+        )

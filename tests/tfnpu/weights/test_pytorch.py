@@ -161,7 +161,7 @@ def test_a_cut_off_file_is_refused(file, tmp_path):
         ({"reset_after": False}, "reset gate"),
         ({"activations": (SIGMOID, Activation("relu"))}, "relu"),
         ({"backwards": True}, "backwards"),
-        ({"layers": random_gru().layers + random_gru(5, 7).layers}, "one width"),
+        ({"layers": random_gru().layers + random_gru(5, 7).layers}, "equally wide"),
     ],
 )
 def test_what_nn_gru_cannot_hold_is_refused(changes, message, tmp_path):

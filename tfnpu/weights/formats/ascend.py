@@ -11,7 +11,7 @@ from typing import Any, Mapping
 import numpy as np
 
 from .. import arrays
-from ..format import Options
+from ..format import Options, require_forward
 from ..model import Direction, GRUWeights, WeightsError
 from .layer_names import layer_prefixes
 
@@ -73,8 +73,7 @@ def from_arrays(name: str, values: Mapping[str, np.ndarray], options: Options) -
 
 def write(gru: GRUWeights, path: Path, options: Options) -> list[str]:
     gru.require_plain("DynamicGRUV2", reset_after=True)
-    if gru.backwards:
-        raise WeightsError(f"{gru.name!r} runs backwards, which DynamicGRUV2 cannot. ONNX can.")
+    require_forward(gru, "DynamicGRUV2")
     order, as_npz = options.gate_order or "zrh", path.suffix.lower() == ".npz"
     variables: dict[str, Any] = {}
     for prefix, layer in zip(layer_prefixes(gru, options.scope, gru.bidirectional), gru.layers):

@@ -14,7 +14,7 @@ from typing import Iterator, NamedTuple
 import numpy as np
 
 from .. import arrays
-from ..format import Options
+from ..format import Options, require_forward, require_one_width
 from ..model import Direction, GRUWeights, WeightsError
 from . import ascend, openvino
 
@@ -64,13 +64,8 @@ def read(path: Path, options: Options) -> list[GRUWeights]:
 
 def write(gru: GRUWeights, path: Path, options: Options) -> list[str]:
     gru.require_plain("cuDNN", reset_after=True)
-    if gru.backwards:
-        raise WeightsError(f"{gru.name!r} runs backwards, which cuDNN cannot. ONNX can.")
-    if len(set(gru.units)) > 1:
-        raise WeightsError(
-            f"The layers of {gru.name!r} have {gru.units} units, but cuDNN's are all equally "
-            "wide. Keras and ONNX hold such a stack."
-        )
+    require_forward(gru, "cuDNN")
+    require_one_width(gru, "cuDNN")
     cells = [direction.swap_gates() for layer in gru.layers for direction in layer]
     matrices = [matrix.T.ravel() for cell in cells for matrix in cell[:2]]
     buffer = np.concatenate(matrices + [bias for cell in cells for bias in cell[2:]])

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ...format import Options
+from ...format import Options, require_forward, require_one_width
 from ...model import Direction, GRUWeights, WeightsError
 from . import files
 from .files import Tensor
@@ -53,13 +53,8 @@ def read(path: Path, options: Options) -> list[GRUWeights]:
 
 def write(gru: GRUWeights, path: Path, options: Options) -> list[str]:
     gru.require_plain("PyTorch's nn.GRU", reset_after=True)
-    if gru.backwards:
-        raise WeightsError(f"{gru.name!r} reads backwards, and nn.GRU cannot. ONNX holds it.")
-    if len(set(gru.units)) > 1:
-        raise WeightsError(
-            f"{gru.name!r} has layers of {list(gru.units)} units, but those of an nn.GRU have one "
-            "width. Keras and ONNX hold it."
-        )
+    require_forward(gru, "nn.GRU")
+    require_one_width(gru, "nn.GRU")
     prefix = options.scope.rstrip(".") + "." if options.scope else ""
     arrays = {
         f"{prefix}{parameter}_l{index}{side}": np.array(array.T, order="C")
