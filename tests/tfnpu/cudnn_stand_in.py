@@ -21,20 +21,15 @@ def pretend_gpu(monkeypatch):
 
 def forward(*, input, input_h, input_c, params, sequence_lengths, **options):
     assert options == {"rnn_mode": "gru", "is_training": True, "time_major": True}
-    outputs, state = tf.function(_gru, autograph=False)(input, input_h, params, sequence_lengths)
+    outputs, state = _traced_gru(input, input_h, params, sequence_lengths)
     nothing = tf.zeros([], input.dtype)
     return _spoil(outputs, sequence_lengths), state, nothing, nothing, tf.zeros([0], tf.int8)
 
 
 def backward(*, input, input_h, input_c, params, sequence_lengths, rnn_mode, time_major, **rest):
     assert (rnn_mode, time_major) == ("gru", True)
-
-    @tf.function(autograph=False)
-    def derive(sources, lengths, upstream):
-        return tf.gradients(list(_gru(*sources, lengths)), sources, upstream)
-
     upstream = [rest["output_backprop"], rest["output_h_backprop"]]
-    d_input, d_h, d_params = derive([input, input_h, params], sequence_lengths, upstream)
+    d_input, d_h, d_params = _derive([input, input_h, params], sequence_lengths, upstream)
     return _spoil(d_input, sequence_lengths), d_h, tf.zeros_like(input_c), d_params
 
 
@@ -64,6 +59,15 @@ def _gru(inputs, first, params, lengths):
 
     outputs = tf.scan(step, tf.range(tf.shape(inputs)[0]), first[0])
     return outputs, outputs[-1:]
+
+
+# Shared by all calls, so that shapes that were seen before are not traced again.
+_traced_gru = tf.function(_gru, autograph=False)
+
+
+@tf.function(autograph=False)
+def _derive(sources, lengths, upstream):
+    return tf.gradients(list(_gru(*sources, lengths)), sources, upstream)
 
 
 def _spoil(values, lengths):

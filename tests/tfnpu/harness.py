@@ -41,6 +41,11 @@ def evaluate(mode, make_model, arrays, unknown_axes=0):
 
     `unknown_axes` hides that many leading dimensions, never the last of a float array.
     """
+    return prepare(mode, make_model, arrays, unknown_axes)(*arrays)
+
+
+def prepare(mode, make_model, examples, unknown_axes=0):
+    """`evaluate` as a function of arrays like `examples`, which builds its graph only once."""
 
     def shape(array):
         hidden = min(unknown_axes, array.ndim - (array.dtype.kind != "i"))
@@ -48,16 +53,18 @@ def evaluate(mode, make_model, arrays, unknown_axes=0):
 
     if mode in SESSION_MODES:
         with session_graph(control_flow_v2=mode == "session_v2"):
-            slots = [v1.placeholder(array.dtype, shape(array)) for array in arrays]
+            slots = [v1.placeholder(array.dtype, shape(array)) for array in examples]
             results = make_model()(*slots)
-            with v1.Session() as session:
-                session.run(v1.global_variables_initializer())
-                return session.run(results, dict(zip(slots, arrays)))
+            session = v1.Session()
+            session.run(v1.global_variables_initializer())
+        return lambda *arrays: session.run(results, dict(zip(slots, arrays)))
     model = make_model()
     if mode != "eager":
-        signature = [tf.TensorSpec(shape(array), array.dtype) for array in arrays]
+        signature = [tf.TensorSpec(shape(array), array.dtype) for array in examples]
         model = tf.function(model, signature, autograph=False, jit_compile=mode == "jit" or None)
-    return tf.nest.map_structure(lambda t: t.numpy(), model(*map(tf.constant, arrays)))
+    return lambda *arrays: tf.nest.map_structure(
+        lambda t: t.numpy(), model(*map(tf.constant, arrays))
+    )
 
 
 def with_gradients(compute, inputs, weights=tuple):
@@ -134,3 +141,14 @@ def cell_with(weights, cls=None, **options):
 def random_cell(depth, units, seed=1, **options):
     shapes = [(depth + units, 2 * units), (2 * units,), (depth, units), (units, units)]
     return cell_with(random_arrays(*shapes, (units,), (units,), seed=seed), **options)
+
+
+def built(cell, depth, dtype="float32"):
+    """Makes the variables now if it can, since a `tf.function` that makes any is traced twice."""
+    if tf.executing_eagerly():
+        cell(tf.zeros([1, depth], dtype), tf.zeros([1, cell.state_size], dtype))
+    return cell
+
+
+def built_cell(depth, units, seed=1, **options):
+    return built(random_cell(depth, units, seed, **options), depth, options.get("dtype", "float32"))

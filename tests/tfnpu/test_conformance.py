@@ -20,34 +20,56 @@ pytestmark = pytest.mark.usefixtures("cudnn_kernels")
 every_engine = pytest.mark.parametrize("engine", ENGINES)
 
 
-def run(engine, mode=harness.USUAL_MODE, lengths=RAGGED, steps=STEPS, unknown_axes=0, **variation):
-    dtype = tf.as_dtype(variation.get("dtype", "float32"))
-    if engine == "cudnn" and (mode == "jit" or not cudnn._op_takes(dtype)):
-        pytest.skip("test_cudnn_engine.py checks that this is refused")
-    use = variation.get("use", lambda outputs, state: (outputs, state))
-    x, h0 = harness.random_arrays((steps, BATCH, DEPTH), (BATCH, UNITS))
-    if "padding" in variation:
-        x[np.arange(steps)[:, None] >= np.array(lengths)] = variation["padding"]
-
+def prepare(engine, mode, ragged, steps, unknown_axes, dtype, use, make_cell):
     def make_model():
-        cell = harness.random_cell(DEPTH, UNITS, dtype=dtype.name)
+        cell = make_cell(DEPTH, UNITS, dtype=dtype.name)
 
         def model(x, h0, counts=None):
             def compute():
                 inputs, state = tf.cast(x, dtype), tf.cast(h0, dtype)
                 results = npu_dynamic_rnn(cell, inputs, state, None, counts, engine=engine)
                 assert [result.dtype for result in results] == [dtype, dtype]
-                return use(*results)
+                return use(*results) if use else results
 
             return harness.with_gradients(compute, [x, h0], lambda: cell.weights)
 
         return model
 
-    arrays = [x, h0] if lengths is None else [x, h0, np.array(lengths, np.int32)]
-    return harness.evaluate(mode, make_model, arrays, unknown_axes)
+    return harness.prepare(
+        mode, make_model, arguments(steps, RAGGED if ragged else None), unknown_axes
+    )
 
 
-reference = functools.lru_cache(maxsize=None)(functools.partial(run, "loop"))
+def arguments(steps, lengths, padding=None):
+    x, h0 = harness.random_arrays((steps, BATCH, DEPTH), (BATCH, UNITS))
+    if padding is not None:
+        x[np.arange(steps)[:, None] >= np.array(lengths)] = padding
+    return [x, h0] if lengths is None else [x, h0, np.array(lengths, np.int32)]
+
+
+def run(
+    engine,
+    mode=harness.USUAL_MODE,
+    *,
+    lengths=RAGGED,
+    padding=None,
+    steps=STEPS,
+    unknown_axes=0,
+    dtype="float32",
+    use=None,
+    make_cell=harness.built_cell,
+    prepare=prepare,
+):
+    dtype = tf.as_dtype(dtype)
+    if engine == "cudnn" and (mode == "jit" or not cudnn._op_takes(dtype)):
+        pytest.skip("test_cudnn_engine.py checks that this is refused")
+    model = prepare(engine, mode, lengths is not None, steps, unknown_axes, dtype, use, make_cell)
+    return model(*arguments(steps, lengths, padding))
+
+
+# Building a graph is most of a test's time, so tests that differ only in their data share one.
+rerun = functools.partial(run, prepare=functools.lru_cache(maxsize=None)(prepare))
+reference = functools.partial(rerun, "loop")
 
 
 def test_no_engine_is_left_out():
@@ -57,7 +79,8 @@ def test_no_engine_is_left_out():
 @every_engine
 @pytest.mark.parametrize("mode", harness.MODES)
 def test_every_way_of_running(engine, mode):
-    harness.assert_close(run(engine, mode), reference())
+    # Here the call itself makes the variables.
+    harness.assert_close(run(engine, mode, make_cell=harness.random_cell), reference())
 
 
 @pytest.mark.parametrize("engine", [name for name in ENGINES if name != "unroll"])
@@ -79,26 +102,20 @@ def test_fused_with_the_projection_in_the_loop(monkeypatch):
     harness.assert_close(run("fused", lengths=None), reference(lengths=None))
 
 
-def assert_agrees_with(other, engine, make_model, arrays):
-    actual, expected = (
-        harness.evaluate(harness.USUAL_MODE, functools.partial(make_model, name), arrays)
-        for name in (engine, other)
-    )
+def assert_same(actual, expected):
     tf.nest.assert_same_structure(actual, expected)
     harness.assert_close(actual, expected)
 
 
-@pytest.mark.parametrize(
-    "engine", [name for name in ENGINES if name not in harness.GENERAL_ENGINES]
-)
-@pytest.mark.parametrize("widths", [(7,), (7, UNITS)])
-def test_stacks_in_both_directions(engine, widths):
-    def make_model(engine):
+@functools.lru_cache(maxsize=None)
+def stacks_in_both_directions(engine, widths):
+    # The fast engines share the code that makes a stack's variables, so one of them runs it.
+    make_cell = harness.random_cell if engine == "fused" else harness.built_cell
+
+    def make_model():
         sizes = list(zip((DEPTH, *widths), widths))
         stacks = [
-            compat.keras.layers.StackedRNNCells(
-                [harness.random_cell(*size, seed) for size in sizes]
-            )
+            compat.keras.layers.StackedRNNCells([make_cell(*size, seed) for size in sizes])
             for seed in (1, 2)
         ]
         return lambda x, *h: harness.with_gradients(
@@ -110,13 +127,21 @@ def test_stacks_in_both_directions(engine, widths):
         )
 
     arrays = harness.random_arrays((STEPS, BATCH, DEPTH), *((BATCH, n) for n in widths))
-    assert_agrees_with("loop", engine, make_model, arrays)
+    return harness.evaluate(harness.USUAL_MODE, make_model, arrays)
 
 
-@pytest.mark.parametrize("engine", [name for name in ENGINES if name != "unroll"])
-def test_inside_another_loop(engine):
-    def make_model(engine):
-        cell = harness.random_cell(DEPTH, UNITS)
+@pytest.mark.parametrize(
+    "engine", [name for name in ENGINES if name not in harness.GENERAL_ENGINES]
+)
+@pytest.mark.parametrize("widths", [(7,), (7, UNITS)], ids=["one_cell", "two_cells"])
+def test_stacks_in_both_directions(engine, widths):
+    assert_same(*(stacks_in_both_directions(name, widths) for name in (engine, "loop")))
+
+
+@functools.lru_cache(maxsize=None)
+def inside_another_loop(engine):
+    def make_model():
+        cell = harness.built_cell(DEPTH, UNITS)
 
         def thrice(x, h0):
             def body(turn, state):
@@ -129,13 +154,18 @@ def test_inside_another_loop(engine):
         )
 
     arrays = harness.random_arrays((STEPS, BATCH, DEPTH), (BATCH, UNITS))
-    assert_agrees_with("unroll", engine, make_model, arrays)
+    return harness.evaluate(harness.USUAL_MODE, make_model, arrays)
 
 
-@pytest.mark.parametrize("engine", harness.GRU_ENGINES)
-def test_inside_a_branch(engine):
-    def make_model(engine):
-        cell = harness.random_cell(DEPTH, UNITS)
+@pytest.mark.parametrize("engine", [name for name in ENGINES if name != "unroll"])
+def test_inside_another_loop(engine):
+    assert_same(inside_another_loop(engine), inside_another_loop("unroll"))
+
+
+@functools.lru_cache(maxsize=None)
+def inside_a_branch(engine):
+    def make_model():
+        cell = harness.built_cell(DEPTH, UNITS)
 
         def branch(x, h0):
             def rnn():
@@ -149,7 +179,12 @@ def test_inside_a_branch(engine):
         )
 
     arrays = harness.random_arrays((STEPS, BATCH, DEPTH), (BATCH, UNITS))
-    assert_agrees_with("unroll", engine, make_model, arrays)
+    return harness.evaluate(harness.USUAL_MODE, make_model, arrays)
+
+
+@pytest.mark.parametrize("engine", harness.GRU_ENGINES)
+def test_inside_a_branch(engine):
+    assert_same(inside_a_branch(engine), inside_a_branch("unroll"))
 
 
 @harness.needs_tf2
@@ -167,7 +202,7 @@ def test_persistent_tape_around_a_function(engine):
 @harness.needs_tf2
 def test_a_jacobian_through_packed_rows_names_the_way_out():
     x, h0 = map(tf.constant, harness.random_arrays((STEPS, BATCH, DEPTH), (BATCH, UNITS)))
-    cell = harness.random_cell(DEPTH, UNITS)
+    cell = harness.built_cell(DEPTH, UNITS)
 
     def jacobian(engine, **options):
         with tf.GradientTape(persistent=True) as tape:
@@ -183,7 +218,7 @@ def test_a_jacobian_through_packed_rows_names_the_way_out():
 @every_engine
 @pytest.mark.parametrize("lengths", [None, (0, 0, 0, 0), (6, 6, 6, 6), (1, 2, 1, 3), (9, -1, 6, 1)])
 def test_lengths(engine, lengths):
-    harness.assert_close(run(engine, lengths=lengths), reference(lengths=lengths))
+    harness.assert_close(rerun(engine, lengths=lengths), reference(lengths=lengths))
 
 
 @every_engine
@@ -192,7 +227,7 @@ def test_lengths(engine, lengths):
 def test_zero_steps(engine, lengths, unknown_axes):
     if engine == "unroll" and unknown_axes:
         pytest.skip("needs a static number of steps")
-    (outputs, state), gradients = run(engine, lengths=lengths, steps=0, unknown_axes=unknown_axes)
+    (outputs, state), gradients = rerun(engine, lengths=lengths, steps=0, unknown_axes=unknown_axes)
     assert outputs.shape == (0, BATCH, UNITS)
     np.testing.assert_array_equal(state, harness.random_arrays((BATCH, UNITS))[0])
     assert gradients[1].all()
@@ -202,7 +237,7 @@ def test_zero_steps(engine, lengths, unknown_axes):
 @every_engine
 @pytest.mark.parametrize("padding", [np.nan, np.inf])
 def test_padding_reaches_neither_results_nor_gradients(engine, padding):
-    harness.assert_close(run(engine, padding=padding), reference())
+    harness.assert_close(rerun(engine, padding=padding), reference())
 
 
 @every_engine
@@ -212,7 +247,7 @@ def test_padding_reaches_neither_results_nor_gradients(engine, padding):
     ids=["state", "last_output", "gathered"],
 )
 def test_partly_used_results(engine, use):
-    harness.assert_close(run(engine, use=use), reference(use=use))
+    harness.assert_close(rerun(engine, use=use), reference(use=use))
 
 
 @every_engine
@@ -220,44 +255,46 @@ def test_partly_used_results(engine, use):
 def test_half_precision(engine, dtype, tolerance):
     if dtype == "bfloat16" and compat.TENSORFLOW_1:
         pytest.skip("TensorFlow 1.15 has no CPU kernels for bfloat16")
-    harness.assert_close(run(engine, dtype=dtype), reference(), tolerance)
+    harness.assert_close(rerun(engine, dtype=dtype), reference(), tolerance)
 
 
 @every_engine
 def test_double_precision(engine):
-    (results, gradients), expected = run(engine, dtype="float64"), reference(dtype="float64")
+    (results, gradients), expected = rerun(engine, dtype="float64"), reference(dtype="float64")
     harness.assert_close([results, gradients[2:]], [expected[0], expected[1][2:]], 1e-12)
+
+
+@functools.lru_cache(maxsize=None)
+def gradient_penalty(engine, mode):
+    def make_model():
+        cell = harness.built_cell(DEPTH, UNITS)
+
+        def slopes(x, h0):
+            return harness.gradients_of(
+                lambda: npu_dynamic_rnn(cell, x, h0, None, RAGGED, engine=engine),
+                lambda results: tf.reduce_sum(results[0] ** 2) + tf.reduce_sum(results[1]),
+                [x, h0],
+            )[1]
+
+        return lambda x, h0: harness.with_gradients(
+            lambda: slopes(x, h0), [x, h0], lambda: cell.weights
+        )
+
+    arrays = harness.random_arrays((STEPS, BATCH, DEPTH), (BATCH, UNITS))
+    return harness.evaluate(mode, make_model, arrays)
 
 
 @every_engine
 @pytest.mark.parametrize("mode", ["session_v2"] if compat.TENSORFLOW_1 else ["eager", "function"])
 def test_gradient_of_a_gradient(engine, mode):
-    def penalty(engine):
-        def make_model():
-            cell = harness.random_cell(DEPTH, UNITS)
-
-            def slopes(x, h0):
-                return harness.gradients_of(
-                    lambda: npu_dynamic_rnn(cell, x, h0, None, RAGGED, engine=engine),
-                    lambda results: tf.reduce_sum(results[0] ** 2) + tf.reduce_sum(results[1]),
-                    [x, h0],
-                )[1]
-
-            return lambda x, h0: harness.with_gradients(
-                lambda: slopes(x, h0), [x, h0], lambda: cell.weights
-            )
-
-        arrays = harness.random_arrays((STEPS, BATCH, DEPTH), (BATCH, UNITS))
-        return harness.evaluate(mode, make_model, arrays)
-
-    harness.assert_close(penalty(engine), penalty("unroll"), 1e-4)
+    harness.assert_close(gradient_penalty(engine, mode), gradient_penalty("unroll", mode), 1e-4)
 
 
 @harness.needs_tf2
 @every_engine
 def test_saved_model_runs_and_trains(engine, tmp_path):
     x, h0 = harness.random_arrays((STEPS, BATCH, DEPTH), (BATCH, UNITS))
-    cell = harness.random_cell(DEPTH, UNITS)
+    cell = harness.built_cell(DEPTH, UNITS)
     module = tf.Module()
     module.run = tf.function(
         lambda x, h0: npu_dynamic_rnn(cell, x, h0, None, RAGGED, engine=engine)

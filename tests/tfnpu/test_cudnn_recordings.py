@@ -32,7 +32,8 @@ def test_matches_cudnn(name, engine):
     suffixes = [key[len("weight_ih") :] for key in recording if key.startswith("weight_ih")]
 
     def make_model():
-        cells = [harness.cell_with(in_cell_layout(recording, suffix)) for suffix in suffixes]
+        weights = [in_cell_layout(recording, suffix) for suffix in suffixes]
+        cells = [harness.built(harness.cell_with(six), depth=len(six[2])) for six in weights]
 
         def forward(x, h0):
             options = {"sequence_length": recording["lengths"], "engine": engine}

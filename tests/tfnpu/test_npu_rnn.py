@@ -1,5 +1,7 @@
 """The loops against TensorFlow's own `static_rnn`, with TF1, Keras and home-made cells."""
 
+import functools
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -64,8 +66,11 @@ def in_new_graph(build, control_flow_v2=False):
             return [variable.name for variable in v1.global_variables()], session.run(fetches)
 
 
+reference_of = functools.lru_cache(maxsize=None)(in_new_graph)
+
+
 def assert_same_graph_results(unrolled, looped, control_flow_v2=False):
-    expected_names, expected = in_new_graph(unrolled)
+    expected_names, expected = reference_of(unrolled)
     names, actual = in_new_graph(looped, control_flow_v2)
     assert names == expected_names
     tf.nest.assert_same_structure(actual, expected)
@@ -76,6 +81,13 @@ def stacked(results):
     return (npu_rnn.stack_steps(results[0]), *results[1:])
 
 
+@functools.lru_cache(maxsize=None)
+def static_rnn_of(name):
+    """One function for each cell, so that `reference_of` runs it once for all engines."""
+    make = tf1_cells()[name]
+    return lambda x: stacked(v1.nn.static_rnn(make(), tf.unstack(x), None, tf.float32, LENGTHS))
+
+
 @harness.needs_tf1_cells
 @pytest.mark.parametrize("name", ["lstm", "ours", "stack_of_ours", "wrapped"])
 @pytest.mark.parametrize(
@@ -83,10 +95,9 @@ def stacked(results):
 )
 def test_tf1_cells_match_static_rnn(name, engine, control_flow_v2):
     make = tf1_cells()[name]
-    options = {"dtype": tf.float32, "sequence_length": LENGTHS}
     assert_same_graph_results(
-        lambda x: stacked(v1.nn.static_rnn(make(), tf.unstack(x), **options)),
-        lambda x: npu_dynamic_rnn(make(), x, engine=engine, **options),
+        static_rnn_of(name),
+        lambda x: npu_dynamic_rnn(make(), x, None, tf.float32, LENGTHS, engine=engine),
         control_flow_v2,
     )
 
