@@ -39,7 +39,8 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="scripts/test",
         description="Run the tests, making the environments in .venvs/ as needed.",
-        epilog="Other arguments go to pytest, which runs in the root of the checkout.",
+        epilog="Other arguments go to pytest, which runs in the root of the checkout. "
+        "With --thorough it also runs the slow cases that it leaves out by default.",
         allow_abbrev=False,
     )
     mode = parser.add_mutually_exclusive_group()
@@ -57,12 +58,11 @@ def _lint() -> int:
 
 
 def _test(stacks: Sequence[Stack], arguments: Sequence[str]) -> int:
-    # Every stack needs the default one, because the codemod does not run on Python 3.7.
-    for stack in (DEFAULT, *stacks):
-        Environment(stack).prepare()
     if len(stacks) == 1:
         return _pytest(stacks[0], arguments, capture=False).returncode
 
+    # The shortest run goes last, where it keeps the others waiting least.
+    stacks = sorted(stacks, key=lambda stack: stack.name == "tf_keras")
     failed, summary = False, []
     with ThreadPoolExecutor(_STACKS_AT_ONCE) as pool:
         runs = pool.map(lambda stack: _pytest(stack, arguments, capture=True), stacks)
@@ -80,6 +80,8 @@ def _pytest(
     stack: Stack, arguments: Sequence[str], capture: bool
 ) -> subprocess.CompletedProcess[str]:
     environment = Environment(stack)
+    environment.prepare()
+    Environment(DEFAULT).prepare()  # For the codemod, which does not run on Python 3.7.
     codemod = Environment(DEFAULT).program("tfnpu-migrate")
     # A cache for each stack, so that --last-failed means that stack's failures.
     cache = f"cache_dir=.pytest_cache/{stack.name}"

@@ -5,6 +5,7 @@ Standard library only, because it runs before anything is installed.
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import fcntl
 import hashlib
@@ -12,6 +13,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from typing import Iterator
 
 from .interpreters import SetupError, find_python, version_of
 
@@ -73,15 +75,14 @@ class Environment:
         """The process environment to run in."""
         variables = {"TF_CPP_MIN_LOG_LEVEL": "3", **os.environ}
         variables.pop("TF_USE_LEGACY_KERAS", None)  # The stack decides, not the caller's shell.
+        variables.pop("PYTHONDONTWRITEBYTECODE", None)  # pip leaves compiling to the first import.
         return {**variables, **self.stack.variables}
 
     def prepare(self) -> None:
         """Create, update or repair the environment, unless its stamp shows that it is ready."""
         self.folder.parent.mkdir(exist_ok=True)
         stamp, wanted = self.folder / "requirements.stamp", self._fingerprint()
-        # One lock for all stacks, since each install writes the checkout's egg-info.
-        with open(self.folder.parent / ".lock", "w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with self._lock(self.stack.name):
             runs = version_of(self.python) in self.stack.pythons
             if runs and stamp.exists() and stamp.read_text() == wanted:
                 return
@@ -93,6 +94,12 @@ class Environment:
             self._install()
             stamp.write_text(wanted)  # Last, so that an interrupted run is taken up again.
 
+    @contextlib.contextmanager
+    def _lock(self, name: str) -> Iterator[None]:
+        with open(self.folder.parent / f".{name}.lock", "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
+
     def _fingerprint(self) -> str:
         # The root counts because an editable install stops working when the checkout moves.
         metadata = [(self.root / name).read_bytes() for name in ("setup.cfg", "pyproject.toml")]
@@ -100,22 +107,29 @@ class Environment:
         return hashlib.sha256(repr(inputs).encode()).hexdigest()
 
     def _create(self) -> None:
-        python = find_python(self.stack.pythons, self.folder.parent / "pythons")
+        with self._lock("pythons"):  # Two stacks may need the same download.
+            python = find_python(self.stack.pythons, self.folder.parent / "pythons")
         self._run(python, "-m", "venv", "--clear", self.folder)
 
     def _install(self) -> None:
         # Python 3.7 may bundle a pip too old to install without setup.py. 24.0 is its last.
         self._pip_install("pip==24.0; python_version < '3.8'")
-        wanted = [*self.stack.requirements, "--editable", f".[{','.join(self.stack.extras)}]"]
-        self._pip_install(*wanted)
+        self._pip_install(*self.stack.requirements)  # The bulk, which stacks can do side by side.
+        self._install_checkout()
         if not self._can_import("tensorflow"):
             # An interrupted pip can leave a package that it takes for complete.
-            self._pip_install("--ignore-installed", *wanted)
+            self._install_checkout("--ignore-installed")
             self._run(self.python, "-c", "import tensorflow")
 
+    def _install_checkout(self, *options: str) -> None:
+        project = f".[{','.join(self.stack.extras)}]"
+        with self._lock("checkout"):  # Every stack writes the same egg-info.
+            self._pip_install(*options, *self.stack.requirements, "--editable", project)
+
     def _pip_install(self, *arguments: str) -> None:
-        quiet = ["--quiet", "--disable-pip-version-check"]
-        self._run(self.python, "-m", "pip", "install", *quiet, *arguments)
+        # Most modules of TensorFlow and PyTorch are never imported, so compiling them is wasted.
+        options = ["--quiet", "--disable-pip-version-check", "--no-compile"]
+        self._run(self.python, "-m", "pip", "install", *options, *arguments)
 
     def _can_import(self, module: str) -> bool:
         command = [str(self.python), "-c", f"import {module}"]

@@ -2,6 +2,7 @@ import pytest
 
 from scripts import checks
 from scripts.environments import Environment
+from scripts.interpreters import SetupError
 
 # Stands in for each environment's Python, and fails on one stack.
 PYTHON = """#!/bin/sh
@@ -22,7 +23,17 @@ def stand_in_environments(tmp_path, monkeypatch):
 def test_one_failing_stack_fails_the_run_and_hides_no_other(capsys):
     assert checks.main(["--all"]) == 1
     summary = [line.split()[:2] for line in capsys.readouterr().out.splitlines()[-4:]]
-    assert summary == [["keras3", "ok:"], ["tf_keras", "ok:"], ["tf26", "FAILED"], ["tf115", "ok:"]]
+    assert summary == [["keras3", "ok:"], ["tf26", "FAILED"], ["tf115", "ok:"], ["tf_keras", "ok:"]]
+
+
+def test_a_stack_that_cannot_be_installed_fails_the_run(monkeypatch, capsys):
+    def prepare(environment):
+        if environment.stack.name == "tf115":
+            raise SetupError("no Python 3.7")
+
+    monkeypatch.setattr(Environment, "prepare", prepare)
+    assert checks.main(["--all"]) == 2
+    assert "error: no Python 3.7" in capsys.readouterr().err
 
 
 def test_other_arguments_reach_pytest_on_the_chosen_stack(capfd):
