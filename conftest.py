@@ -3,7 +3,21 @@
 import gc
 from pathlib import Path
 
+from tests.selection import needs_thorough
+
 _TESTS = Path(__file__).parent / "tests"
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--thorough", action="store_true", help="also run what tests/selection.py lists"
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--thorough"):
+        config.hook.pytest_deselected(items=[item for item in items if needs_thorough(item.nodeid)])
+        items[:] = [item for item in items if not needs_thorough(item.nodeid)]
 
 
 # Keeps --doctest-modules from importing the tests' helpers, some of which need one stack. It is a

@@ -137,21 +137,36 @@ def test_rendering_another_file_is_a_plain_error(tmp_path):
     assert run.stderr.startswith("scripts/benchmark: error: ")
 
 
+def tiny_run(sections, folder):
+    budget = "--shape", "3,2,4", "--seconds", 0, "--rounds", 1
+    run = benchmark("--only", *sections, *budget, "--out", folder)
+    assert run.returncode == 0, run.stderr
+    saved = json.loads((folder / "results.json").read_text())["sections"]
+    assert set(saved) == set(sections)
+    return saved
+
+
+def assert_renders_again(folder):
+    again = folder / "again"
+    assert benchmark("--render", folder / "results.json", "--out", again).returncode == 0
+    assert (again / "results.md").read_bytes() == (folder / "results.md").read_bytes()
+
+
 @needs_peers
 def test_a_tiny_run_reports_every_peer_and_renders_again(tmp_path):
-    sections = ["gru", "layer", "scaling"]
-    if Environment(STACKS["tf115"]).python.exists():
-        sections.append("lstm")
-    budget = "--shape", "3,2,4", "--seconds", 0, "--rounds", 1
-    run = benchmark("--only", *sections, *budget, "--out", tmp_path)
-    assert run.returncode == 0, run.stderr
-    saved = json.loads((tmp_path / "results.json").read_text())["sections"]
-    assert set(saved) == set(sections)
+    saved = tiny_run(["gru"], tmp_path)
     trainers = sum(peer.trains for peer in PEERS.values())
     assert [len(row["times"]) for row in saved["gru"]] == [trainers] * 2 + [len(PEERS)] * 2
     assert all(row["engines"] for row in saved["gru"])
     assert (tmp_path / "speed.png").read_bytes().startswith(b"\x89PNG")
+    assert_renders_again(tmp_path)
 
-    again = tmp_path / "again"
-    assert benchmark("--render", tmp_path / "results.json", "--out", again).returncode == 0
-    assert (again / "results.md").read_bytes() == (tmp_path / "results.md").read_bytes()
+
+@needs_peers
+def test_a_tiny_run_of_the_other_sections(tmp_path):
+    sections, old = ["layer", "scaling"], Environment(STACKS["tf115"])
+    if old.python.exists():
+        old.prepare()  # `scripts/test --all` may still be installing it.
+        sections.append("lstm")
+    tiny_run(sections, tmp_path)
+    assert_renders_again(tmp_path)
