@@ -47,12 +47,12 @@ STACKS = {
             "keras3",
             _CURRENT,
             ("tensorflow", "torch==2.13.0"),
-            extras=("test", "lint", "packaging", "benchmark", "onnx", "torch"),
+            extras=("test", "lint", "packaging", "benchmark", "nmt", "onnx", "torch"),
         ),
         Stack(
             "tf_keras", _CURRENT, ("tensorflow", "tf_keras"), variables={"TF_USE_LEGACY_KERAS": "1"}
         ),
-        Stack("tf26", ("3.7",), ("tensorflow-cpu==2.6.5",)),
+        Stack("tf26", ("3.7",), ("tensorflow-cpu==2.6.5",), extras=("test", "nmt")),
         Stack("tf115", ("3.7",), ("tensorflow==1.15.5", "protobuf<3.21", "h5py<3")),
     )
 }

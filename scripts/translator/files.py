@@ -1,0 +1,32 @@
+"""Writing that a kill cannot leave half done."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from pathlib import Path
+from typing import BinaryIO, Iterator
+
+
+def partial_name(path: Path) -> Path:
+    return path.with_name(f".{path.name}.partial")
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A stream that takes the place of `path` once it is complete and on the disk."""
+    if path.exists() and not path.is_file():  # Such as /dev/stdout, which must stay what it is.
+        with path.open("wb") as stream:
+            yield stream
+        return
+    path = path.resolve()
+    partial = partial_name(path)
+    try:
+        with partial.open("wb") as stream:
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        partial.replace(path)
+    finally:
+        with contextlib.suppress(FileNotFoundError):
+            partial.unlink()

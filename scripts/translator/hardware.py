@@ -1,0 +1,92 @@
+"""Where a run computes: one device, several, or several machines."""
+
+from __future__ import annotations
+
+import os
+from typing import NamedTuple
+
+import tensorflow as tf
+
+import tfnpu
+
+from .errors import UsageError
+
+
+class Hardware(NamedTuple):
+    """The devices, and how to use them.
+
+    Attributes:
+        is_chief: Whether this process is the one that writes the run's folder.
+        fixed_shapes: Whether every batch has the same shape, as an NPU wants.
+        engine: tfnpu's engine for the GRUs.
+    """
+
+    description: str
+    strategy: tf.distribute.Strategy
+    is_chief: bool
+    fixed_shapes: bool
+    engine: str
+
+    def sum_over_replicas(self, value: int) -> int:
+        """Waits for every worker."""
+        values = self.strategy.run(lambda: tf.constant(value, tf.int64))
+        return int(self.strategy.reduce("sum", values, axis=None))
+
+
+def start(device: str | None, npu_mode: bool, replicas: int = 1, cluster: bool = False) -> Hardware:
+    """Call once, before any tensor exists.
+
+    Args:
+        device: The `prefer` of `select_device`.
+        npu_mode: Use an NPU's fixed shapes and plain loops on any device.
+        replicas: How many of this machine's devices to mirror the model on.
+        cluster: Join the workers that TF_CONFIG names, if it is set.
+    """
+    try:
+        placement = tfnpu.select_device(device)
+    except (ValueError, RuntimeError) as error:
+        raise UsageError(str(error)) from error
+    cluster = cluster and bool(os.environ.get("TF_CONFIG", "").strip())
+    if placement.kind == "npu" and (cluster or replicas > 1):
+        raise UsageError(
+            "Huawei's adapter does not support tf.distribute. Train on one NPU, without "
+            "--replicas and TF_CONFIG, or choose another --device."
+        )
+    if cluster and replicas > 1:
+        raise UsageError("Each worker of TF_CONFIG uses all of its GPUs. Leave out --replicas.")
+    strategy, is_chief = _join_cluster() if cluster else (_mirror(placement.kind, replicas), True)
+
+    fixed_shapes = npu_mode or placement.kind == "npu"
+    if fixed_shapes:
+        tf.config.optimizer.set_jit(False)
+    description = f"{placement.kind}:{placement.index}, replicas: {strategy.num_replicas_in_sync}"
+    if fixed_shapes:
+        description += ", fixed shapes, no XLA"
+    return Hardware(description, strategy, is_chief, fixed_shapes, "loop" if fixed_shapes else "auto")
+
+
+def _mirror(kind: str, replicas: int) -> tf.distribute.Strategy:
+    if replicas == 1:
+        return tf.distribute.get_strategy()
+    if kind == "cpu":
+        parts = [tf.config.LogicalDeviceConfiguration()] * replicas
+        tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], parts)
+    devices = tf.config.list_logical_devices(kind.upper())
+    if len(devices) < replicas:
+        raise UsageError(f"--replicas is {replicas}, but TensorFlow sees {len(devices)} GPUs.")
+    return tf.distribute.MirroredStrategy(devices[:replicas])
+
+
+def _join_cluster() -> tuple[tf.distribute.Strategy, bool]:
+    try:
+        resolver = tf.distribute.cluster_resolver.TFConfigClusterResolver()
+        jobs = resolver.cluster_spec().as_dict()
+        strategy = tf.distribute.MultiWorkerMirroredStrategy(resolver)
+    except (ValueError, TypeError, AttributeError, tf.errors.OpError) as error:
+        raise UsageError(
+            f"Cannot join the cluster in TF_CONFIG: {error}\nIt should look like "
+            '{"cluster": {"worker": ["host:port", "host:port"]}, '
+            '"task": {"type": "worker", "index": 0}}.'
+        ) from error
+    chief = ("chief" if "chief" in jobs else "worker", 0)
+    return strategy, not jobs or (resolver.task_type, resolver.task_id) == chief

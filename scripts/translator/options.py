@@ -1,0 +1,95 @@
+"""The command line. It imports no TensorFlow, so that --help and mistakes answer at once."""
+
+from __future__ import annotations
+
+import argparse
+import functools
+from pathlib import Path
+from typing import Any, Iterable
+
+from . import config
+from .errors import UsageError
+
+SEARCH_SETTINGS = ("beam_width", "length_penalty")
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="scripts/nmt", description="Train and use a translator.")
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    def add_command(name: str, summary: str) -> argparse.ArgumentParser:
+        command = commands.add_parser(name, help=summary, description=summary)
+        command.add_argument("run", type=Path, metavar="RUN", help="the run's folder")
+        command.add_argument("--device", help="npu, gpu or cpu, or as in gpu:1 (default: the best)")
+        command.add_argument(
+            "--npu-mode", action="store_true", help="use an NPU's fixed shapes on any device"
+        )
+        if name in ("translate", "evaluate"):
+            command.add_argument(
+                "--checkpoint", choices=("best", "last"), help="default: best, once there is one"
+            )
+        return command
+
+    train = add_command("train", "Train a model, or resume the one in RUN.")
+    train.add_argument(
+        "--preset",
+        type=str.lower,
+        choices=config.PRESETS,
+        help="default: the run's own settings, else small with --data, else toy",
+    )
+    train.add_argument("--config", type=Path, metavar="FILE", help="settings in YAML")
+    train.add_argument(
+        "--replicas", type=_count, default=1, metavar="N", help="mirror on N GPUs or CPU parts"
+    )
+    _add_settings(train, config.SETTINGS)
+
+    translate = add_command("translate", "Write one translation for each line read.")
+    translate.add_argument("input", nargs="?", default="-", metavar="FILE", help="default: stdin")
+    translate.add_argument("--output", type=Path, metavar="FILE", help="default: stdout")
+    translate.add_argument(
+        "--plots", type=Path, metavar="FOLDER", help="draw each line's attention as LINE.png"
+    )
+    _add_settings(translate, SEARCH_SETTINGS)
+
+    evaluate = add_command("evaluate", "Translate a test set and print its BLEU.")
+    evaluate.add_argument("source", nargs="?", type=Path, metavar="SOURCE", help="default: dev")
+    evaluate.add_argument("reference", nargs="?", type=Path, metavar="REFERENCE")
+    _add_settings(evaluate, (*SEARCH_SETTINGS, "bleu_tokenizer"))
+
+    speed = add_command("speed", "Time RUN's model on tfnpu, static_rnn and keras.layers.GRU.")
+    speed.add_argument("--batches", type=_count, default=10, metavar="N", help="default: 10")
+    speed.add_argument("--rounds", type=_count, default=7, metavar="N", help="default: 7")
+    return parser
+
+
+def settings_in(options: argparse.Namespace) -> dict[str, Any]:
+    """The settings that were given as flags."""
+    settings = {name: value for name, value in vars(options).items() if name in config.SETTINGS}
+    if "data" in settings:
+        settings["data"] = str(Path(settings["data"]).absolute())
+    return settings
+
+
+def _add_settings(parser: argparse.ArgumentParser, names: Iterable[str]) -> None:
+    group = parser.add_argument_group("settings, which override the preset, the file and the run")
+    for name in names:
+        group.add_argument(
+            f"--{name.replace('_', '-')}",
+            type=functools.partial(_parse, name),
+            default=argparse.SUPPRESS,
+            metavar="X",
+            help=config.SETTINGS[name]["meaning"],
+        )
+
+
+def _parse(name: str, text: str) -> Any:
+    try:
+        return config.parse(name, text)
+    except UsageError as error:
+        raise argparse.ArgumentTypeError(str(error)) from error
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"must be a whole number from 1, but is {text!r}")
+    return int(text)

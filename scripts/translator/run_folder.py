@@ -1,0 +1,153 @@
+"""A run's folder. docs/nmt.md describes the format."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import fcntl
+import json
+import tempfile
+import zipfile
+from pathlib import Path
+from typing import Any, Callable, Iterable, Iterator, Mapping
+
+import numpy as np
+
+from . import vocabulary
+from .config import Config, read_settings, to_yaml
+from .errors import UsageError
+from .files import partial_name, replacing
+
+FORMAT = 1
+_SIDES = ("source", "target")
+
+
+@dataclasses.dataclass
+class Progress:
+    """All that a checkpoint holds beside the arrays.
+
+    Attributes:
+        identity: The settings and the corpus fingerprints that a resumed run must share.
+        batches: How many of this epoch's are done. `loss`, `tokens` and `seconds` are their sums.
+        history: The figures of each finished epoch.
+    """
+
+    identity: dict[str, Any]
+    step: int = 0
+    epoch: int = 1
+    batches: int = 0
+    loss: float = 0.0
+    tokens: int = 0
+    seconds: float = 0.0
+    history: list[dict[str, float]] = dataclasses.field(default_factory=list)
+
+
+class RunFolder:
+    """Reads and writes one run. It counts as started once it has a checkpoint."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.log = path / "train.log"
+        self.tensorboard = path / "tensorboard"
+        self._marker = path / "run.json"
+        self._config = path / "config.yaml"
+        if self._marker.exists():
+            self._check_format()
+
+    @property
+    def started(self) -> bool:
+        return self._marker.exists() and any(map(self.has_checkpoint, ("last", "best")))
+
+    @contextlib.contextmanager
+    def claim(self) -> Iterator[None]:
+        """Make the folder if need be, and keep other trainings out of it."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        if not self._marker.exists():
+            if set(self.path.iterdir()) - {partial_name(self._marker)}:
+                raise UsageError(f"{self.path} holds other files. Name a new or empty folder.")
+            with replacing(self._marker) as stream:
+                stream.write(json.dumps({"format": FORMAT}).encode() + b"\n")
+        with self._marker.open("r+") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError as error:
+                raise UsageError(
+                    f"Another process is training in {self.path}. Stop it, or name another folder."
+                ) from error
+            yield
+
+    def read_config(self) -> Config:
+        if not self.started:
+            raise UsageError(f"{self.path} holds no trained run. Name a folder that `train` made.")
+        return Config(**read_settings(self._config))
+
+    def write_config(self, config: Config) -> None:
+        with replacing(self._config) as stream:
+            stream.write(to_yaml(config).encode())
+
+    def learn_vocabularies(
+        self, config: Config, pairs: Callable[[], Iterable[tuple[str, str]]]
+    ) -> None:
+        with tempfile.TemporaryDirectory() as staging:
+            for index, side in enumerate(_SIDES):
+                sentences = (pair[index] for pair in pairs())
+                limits = config.vocabulary_size, config.min_count
+                vocabulary.learn(config.tokens, sentences, *limits, Path(staging, side))
+            for file in Path(staging).iterdir():
+                with replacing(self.path / file.name) as stream:
+                    stream.write(file.read_bytes())
+
+    def read_vocabularies(self, config: Config) -> list[vocabulary.Vocabulary]:
+        return [vocabulary.load(config.tokens, self.path / side) for side in _SIDES]
+
+    def has_checkpoint(self, name: str) -> bool:
+        return (self.path / f"{name}.npz").exists()
+
+    def save(self, name: str, variables: Mapping[str, Any], progress: Progress) -> None:
+        arrays = {key: variable.numpy() for key, variable in variables.items()}
+        with replacing(self.path / f"{name}.npz") as stream:
+            np.savez(stream, progress=json.dumps(dataclasses.asdict(progress)), **arrays)
+
+    def read_progress(self, name: str) -> Progress:
+        with self._open(name) as arrays:
+            return Progress(**json.loads(str(arrays["progress"])))
+
+    def restore(self, name: str, variables: Mapping[str, Any]) -> None:
+        with self._open(name) as arrays:
+            stored = {key: arrays[key] for key in arrays if key in variables or _is_weight(key)}
+        for key in sorted({*stored, *variables}):
+            shapes = [tuple(side[key].shape) if key in side else None for side in (stored, variables)]
+            if shapes[0] != shapes[1]:
+                raise UsageError(
+                    f"{name}.npz does not fit config.yaml and the vocabularies in {self.path}: "
+                    f"{key} is {shapes[0]}, not {shapes[1]}. Undo any edit of those files."
+                )
+            variables[key].assign(stored[key])
+
+    @contextlib.contextmanager
+    def _open(self, name: str) -> Iterator[Mapping[str, np.ndarray]]:
+        path = self.path / f"{name}.npz"
+        try:
+            with np.load(path) as arrays:
+                yield arrays
+        except (OSError, EOFError, ValueError, KeyError, zipfile.BadZipFile) as error:
+            raise UsageError(
+                f"Cannot read the checkpoint {path} ({error}). Restore it from a copy, translate "
+                "with the other --checkpoint, or train in a new folder."
+            ) from error
+
+    def _check_format(self) -> None:
+        try:
+            found = json.loads(self._marker.read_text(encoding="utf-8-sig"))["format"]
+        except (ValueError, KeyError, TypeError) as error:
+            raise UsageError(
+                f"{self._marker} is damaged or not ours. Name another folder, or restore the file."
+            ) from error
+        if found != FORMAT:
+            raise UsageError(
+                f"{self.path} has format {found}, and this version reads {FORMAT}. Update tfnpu."
+            )
+
+
+def _is_weight(key: str) -> bool:
+    return key != "progress" and not key.startswith("adam/")

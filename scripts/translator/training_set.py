@@ -1,0 +1,64 @@
+"""A run's training corpus, encoded and ready to be read in batches."""
+
+from __future__ import annotations
+
+import itertools
+import tempfile
+from pathlib import Path
+from typing import Iterator, Sequence
+
+import tensorflow as tf
+
+from . import batches, corpus
+from .config import Config
+from .errors import UsageError
+from .vocabulary import Vocabulary
+
+
+def training_pairs(config: Config) -> Iterator[tuple[str, str]]:
+    return itertools.islice(corpus.read_pairs(*config.training_files()), config.held_out, None)
+
+
+def held_out_pairs(config: Config) -> Iterator[tuple[str, str]]:
+    return itertools.islice(corpus.read_pairs(*config.training_files()), config.held_out)
+
+
+class TrainingSet:
+    """Keeps its examples in a temporary folder until the end of its `with` block."""
+
+    def __init__(
+        self, config: Config, vocabularies: Sequence[Vocabulary], fixed_shapes: bool
+    ) -> None:
+        self._config, self._fixed_shapes = config, fixed_shapes
+        self._folder = tempfile.TemporaryDirectory(prefix="nmt-examples-")
+        source, target = vocabularies
+        encoded = ((source.encode(a), target.encode(b)) for a, b in training_pairs(config))
+        self.counts = batches.write_examples(
+            encoded, Path(self._folder.name), config.max_length, config.seed
+        )
+        if not self.counts.kept:
+            raise UsageError(f"Nothing to train on: {self}. Check the corpus and the settings.")
+
+    def __enter__(self) -> TrainingSet:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._folder.cleanup()
+
+    def __str__(self) -> str:
+        kept, empty, too_long = self.counts
+        return (
+            f"{kept} pairs; skipped {empty} empty and {too_long} with more than "
+            f"{self._config.max_length} tokens; held out {self._config.held_out}"
+        )
+
+    def batches(self, epoch: int, skip: int = 0) -> tf.data.Dataset:
+        return batches.epoch_batches(
+            Path(self._folder.name),
+            batch_size=self._config.batch_size,
+            max_length=self._config.max_length,
+            seed=self._config.seed,
+            epoch=epoch,
+            skip=skip,
+            fixed_shapes=self._fixed_shapes,
+        )
