@@ -12,7 +12,8 @@ from .environments import DEFAULT, ROOT, STACKS, Environment, Stack
 from .interpreters import SetupError
 
 _STACKS_AT_ONCE = 2  # Each TensorFlow keeps several cores busy by itself.
-_CODE = (".", "scripts/benchmark", "scripts/demo", "scripts/nmt", "scripts/test")  # Ruff finds only *.py.
+# Ruff finds only *.py by itself.
+_CODE = (".", "scripts/benchmark", "scripts/demo", "scripts/nmt", "scripts/test")
 _LINTERS = (
     ("ruff", "check", *_CODE),
     ("ruff", "format", "--check", *_CODE),

@@ -65,6 +65,6 @@ def needs_thorough(test_id):
 def _on_this_stack():
     if sys.version_info >= (3, 10):
         return _ON_TF_KERAS if os.environ.get("TF_USE_LEGACY_KERAS") == "1" else []
-    from tfnpu import compat  # Late, so that the codemod's tests need not wait for TensorFlow.
+    from tfnpu._src import compat  # Late, so that the codemod's tests need not wait for TensorFlow.
 
     return _ON_OLD_STACKS + ([] if compat.TENSORFLOW_1 else _ON_TF26)

@@ -43,7 +43,7 @@ def test_declares_both_commands(wheel):
     entry_points = configparser.ConfigParser()
     entry_points.read_string(read_metadata(wheel, "entry_points.txt"))
     assert dict(entry_points["console_scripts"]) == {
-        "tfnpu": "tfnpu.cli:main",
+        "tfnpu": "tfnpu._src.cli:main",
         "tfnpu-migrate": "tfnpu_migrate.__main__:main",
     }
 

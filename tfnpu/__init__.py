@@ -1,10 +1,10 @@
 """TensorFlow RNNs for Ascend NPUs, GPUs and CPUs, with the numbers of `static_rnn` and cuDNN."""
 
 from . import npu_rnn, weights
-from .cell import CudnnCompatibleGRUCell
-from .devices import select_device, session_config
-from .layer import GRU
-from .ngraph import gru_cell
+from ._src.cell import CudnnCompatibleGRUCell
+from ._src.devices import select_device, session_config
+from ._src.layer import GRU
+from ._src.ngraph import gru_cell
 from .npu_rnn import npu_bidirectional_dynamic_rnn, npu_dynamic_rnn
 
 __version__ = "0.1.0"

@@ -11,8 +11,8 @@ import numpy as np
 import tensorflow as tf
 
 from tfnpu import GRU, CudnnCompatibleGRUCell
+from tfnpu._src.weights.cell_layout import to_cell
 from tfnpu.weights import Direction, GRUWeights
-from tfnpu.weights.cell_layout import to_cell
 
 from . import loops
 from .contender import Contender

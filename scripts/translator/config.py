@@ -66,7 +66,9 @@ class Config:
     epochs: int = _setting(12, _SIZE, "passes over the corpus", may_change=True)
     learning_rate: float = _setting(0.0015, _POSITIVE, "Adam's, at first", may_change=True)
     steady_epochs: int = _setting(7, _COUNT, "epochs before the rate decays", may_change=True)
-    decay: float = _setting(0.55, _FACTOR, "the rate's factor for each later epoch", may_change=True)
+    decay: float = _setting(
+        0.55, _FACTOR, "the rate's factor for each later epoch", may_change=True
+    )
     clip_norm: float = _setting(5.0, _POSITIVE, "the largest gradient norm")
     seed: int = _setting(1, _COUNT, "for the weights, the order of the data and dropout")
     save_every: int = _setting(500, _SIZE, "steps between checkpoints", may_change=True)

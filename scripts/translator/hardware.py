@@ -62,7 +62,9 @@ def start(device: str | None, npu_mode: bool, replicas: int = 1, cluster: bool =
     description = f"{placement.kind}:{placement.index}, replicas: {strategy.num_replicas_in_sync}"
     if fixed_shapes:
         description += ", fixed shapes, no XLA"
-    return Hardware(description, strategy, is_chief, fixed_shapes, "loop" if fixed_shapes else "auto")
+    return Hardware(
+        description, strategy, is_chief, fixed_shapes, "loop" if fixed_shapes else "auto"
+    )
 
 
 def _mirror(kind: str, replicas: int) -> tf.distribute.Strategy:

@@ -64,7 +64,10 @@ class Model:
         for side, size in (("source", source_size), ("target", target_size)):
             self._add(f"{side}_embedding", self._random.normal(0, units**-0.5, [size, units]))
         self._encoder = [
-            [self._add_cell(f"encoder_{n}_{way}", 2 * units if n else units) for way in ("fw", "bw")]
+            [
+                self._add_cell(f"encoder_{n}_{way}", 2 * units if n else units)
+                for way in ("fw", "bw")
+            ]
             for n in layers
         ]
         self._decoder = [self._add_cell(f"decoder_{n}", units) for n in layers]
@@ -123,7 +126,12 @@ class Model:
         """The outputs [S, B, 2H] and both directions' last states."""
         forward, backward = self._encoder[layer]
         return tfnpu.npu_bidirectional_dynamic_rnn(
-            forward, backward, inputs, dtype=tf.float32, sequence_length=lengths, engine=self._engine
+            forward,
+            backward,
+            inputs,
+            dtype=tf.float32,
+            sequence_length=lengths,
+            engine=self._engine,
         )
 
     def run_decoder_layer(

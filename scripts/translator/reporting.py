@@ -54,7 +54,8 @@ class Reporter:
         figures = progress.history[-1]
         self.say(
             "Epoch {epoch}: loss {loss:.3f}, {seconds:.0f} s, {tokens_per_second:.0f} tokens/s, "
-            "greedy dev BLEU {bleu:.2f}".format(**figures) + (" (best)" if is_best else "")
+            "greedy dev BLEU {bleu:.2f}".format(**figures)
+            + (" (best)" if is_best else "")
         )
         with self._board.as_default():
             for name in ("loss", "bleu", "learning_rate", "tokens_per_second"):

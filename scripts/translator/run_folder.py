@@ -116,7 +116,9 @@ class RunFolder:
         with self._open(name) as arrays:
             stored = {key: arrays[key] for key in arrays if key in variables or _is_weight(key)}
         for key in sorted({*stored, *variables}):
-            shapes = [tuple(side[key].shape) if key in side else None for side in (stored, variables)]
+            shapes = [
+                tuple(side[key].shape) if key in side else None for side in (stored, variables)
+            ]
             if shapes[0] != shapes[1]:
                 raise UsageError(
                     f"{name}.npz does not fit config.yaml and the vocabularies in {self.path}: "

@@ -68,7 +68,11 @@ class KerasModel(Model):
 
 
 def compare(
-    config: Config, sizes: Sequence[int], batches: Sequence[Batch], engines: Sequence[str], rounds: int
+    config: Config,
+    sizes: Sequence[int],
+    batches: Sequence[Batch],
+    engines: Sequence[str],
+    rounds: int,
 ) -> Iterator[str]:
     """The lines of a Markdown table. The contenders take turns on each batch."""
     source, target = sizes

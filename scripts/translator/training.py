@@ -79,7 +79,11 @@ class _Training:
             self._model = Model(config, len(source), len(target), hardware.engine)
             self._learner = Learner(self._model, config, hardware.strategy)
         self._translator = Translator(self._model, config, vocabularies, hardware.fixed_shapes)
-        signature = [examples.batches(1).element_spec, tf.TensorSpec([], tf.int32), tf.TensorSpec([])]
+        signature = [
+            examples.batches(1).element_spec,
+            tf.TensorSpec([], tf.int32),
+            tf.TensorSpec([]),
+        ]
         self._step = tf.function(self._learner.step, signature, autograph=False)
 
         size = sum(weight.shape.num_elements() for weight in self._model.weights.values())

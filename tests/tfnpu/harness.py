@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tfnpu import CudnnCompatibleGRUCell, compat
+from tfnpu import CudnnCompatibleGRUCell
+from tfnpu._src import compat
 
 v1 = tf.compat.v1
 

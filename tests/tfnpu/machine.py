@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import tensorflow as tf
 
-from tfnpu import ascend, devices
+from tfnpu._src import ascend, devices
 
 STAND_INS = Path(__file__).parents[1] / "data" / "stand_ins"
 SETTINGS = ("TFNPU_DEVICE", "ASCEND_DEVICE_ID", "CUDA_VISIBLE_DEVICES")

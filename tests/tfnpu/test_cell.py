@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tfnpu import CudnnCompatibleGRUCell, compat
+from tfnpu import CudnnCompatibleGRUCell
+from tfnpu._src import compat
 
 keras, v1 = tf.keras, tf.compat.v1
 layers = keras.layers

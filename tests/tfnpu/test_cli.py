@@ -1,7 +1,7 @@
 import pytest
 
 import tfnpu
-from tfnpu.cli import main
+from tfnpu._src.cli import main
 
 from .machine import machine_fixture  # noqa: F401
 

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tfnpu import compat, engines, npu_bidirectional_dynamic_rnn, npu_dynamic_rnn
-from tfnpu.engines import cudnn, fused
+from tfnpu import npu_bidirectional_dynamic_rnn, npu_dynamic_rnn
+from tfnpu._src import compat, engines
+from tfnpu._src.engines import cudnn, fused
 
 from . import harness
 

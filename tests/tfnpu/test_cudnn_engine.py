@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tfnpu import devices, engines, npu_dynamic_rnn
-from tfnpu.cell import CellWeights
-from tfnpu.engines import cudnn
-from tfnpu.engines.call import Call
-from tfnpu.sequences import Sequences
+from tfnpu import npu_dynamic_rnn
+from tfnpu._src import devices, engines
+from tfnpu._src.cell import CellWeights
+from tfnpu._src.engines import cudnn
+from tfnpu._src.engines.call import Call
+from tfnpu._src.sequences import Sequences
 
 from . import cudnn_stand_in, harness
 from . import test_conformance as conformance

@@ -10,7 +10,8 @@ import sys
 import pytest
 import tensorflow as tf
 
-from tfnpu import compat, devices, select_device, session_config
+from tfnpu import select_device, session_config
+from tfnpu._src import compat, devices
 
 from .machine import STAND_INS, machine_fixture  # noqa: F401
 
@@ -302,10 +303,10 @@ import tfnpu
 
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 ascend_host.card_works = False
-tfnpu.ascend.DEVICE_FOLDER = sys.argv[1]
+tfnpu._src.ascend.DEVICE_FOLDER = sys.argv[1]
 tf.compat.v1.enable_control_flow_v2()
 
-tfnpu.devices.npu_expected()
+tfnpu._src.devices.npu_expected()
 # This raises if TensorFlow has started its devices.
 tf.config.threading.set_inter_op_parallelism_threads(1)
 print("untouched", ascend_host.calls)

@@ -3,9 +3,10 @@ import logging
 import pytest
 import tensorflow as tf
 
-from tfnpu import CudnnCompatibleGRUCell, compat, devices, npu_dynamic_rnn
-from tfnpu.engines import gru_passes
-from tfnpu.equations import gru_step
+from tfnpu import CudnnCompatibleGRUCell, npu_dynamic_rnn
+from tfnpu._src import compat, devices
+from tfnpu._src.engines import gru_passes
+from tfnpu._src.equations import gru_step
 
 from . import harness
 

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tfnpu import GRU, compat, weights
-from tfnpu.weights.model import Activation, Direction, GRUWeights
+from tfnpu import GRU, weights
+from tfnpu._src import compat
+from tfnpu._src.weights.model import Activation, Direction, GRUWeights
 
 from . import harness
 from .test_cudnn_recordings import RECORDINGS, in_cell_layout

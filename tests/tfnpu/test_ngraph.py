@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tfnpu import compat, gru_cell
-from tfnpu.weights.model import Activation, Direction, GRUWeights
+from tfnpu import gru_cell
+from tfnpu._src import compat
+from tfnpu._src.weights.model import Activation, Direction, GRUWeights
 
 from . import harness
 from .weights import reference

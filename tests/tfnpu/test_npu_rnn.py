@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tfnpu import CudnnCompatibleGRUCell, compat, npu_rnn
+from tfnpu import CudnnCompatibleGRUCell, npu_rnn
+from tfnpu._src import compat
 from tfnpu.npu_rnn import npu_bidirectional_dynamic_rnn, npu_dynamic_rnn
 
 from . import harness

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from tfnpu import compat
+from tfnpu._src import compat
 
 keras, layers = tf.keras, tf.keras.layers
 stack, folder = sys.argv[1], Path(__file__).parent

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tfnpu.weights.model import Direction, GRUWeights
+from tfnpu._src.weights.model import Direction, GRUWeights
 
 ACTIVATIONS = {
     "sigmoid": lambda x, *_: 1 / (1 + np.exp(-x)),

@@ -4,7 +4,8 @@ import zipfile
 import numpy as np
 import pytest
 
-from tfnpu.weights import WeightsError, arrays, read, write
+from tfnpu._src.weights import arrays
+from tfnpu.weights import WeightsError, read, write
 
 from .reference import random_gru
 from .samples import assert_same_function

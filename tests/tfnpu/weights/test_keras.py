@@ -10,8 +10,9 @@ import pytest
 import tensorflow as tf
 
 import tfnpu
-from tfnpu import compat, weights
-from tfnpu.weights.model import TANH, Activation, Direction, WeightsError
+from tfnpu import weights
+from tfnpu._src import compat
+from tfnpu._src.weights.model import TANH, Activation, Direction, WeightsError
 
 from .reference import random_gru, run
 

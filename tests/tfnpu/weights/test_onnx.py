@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tfnpu import cli, weights
+from tfnpu import weights
+from tfnpu._src import cli
 from tfnpu.weights import Activation, Direction, WeightsError
 
 from .reference import random_gru, run

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tfnpu import weights
-from tfnpu.weights.model import SIGMOID, Activation, WeightsError
+from tfnpu._src.weights.model import SIGMOID, Activation, WeightsError
 
 from .reference import random_gru, run
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from tfnpu._src.weights.formats import ascend
 from tfnpu.weights import Activation, WeightsError, read, read_all, stack, write
-from tfnpu.weights.formats import ascend
 
 from .reference import random_gru
 from .samples import assert_same_function

@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tfnpu import CudnnCompatibleGRUCell, compat, weights
+from tfnpu import CudnnCompatibleGRUCell, weights
+from tfnpu._src import compat
+from tfnpu._src.weights.format import Options
+from tfnpu._src.weights.formats import tensorflow as checkpoints
 from tfnpu.weights import Activation, Direction, WeightsError
-from tfnpu.weights.format import Options
-from tfnpu.weights.formats import tensorflow as checkpoints
 
 from .reference import random_gru, run
 

@@ -9,7 +9,8 @@ from typing import Sequence
 
 import tensorflow as tf
 
-from . import __version__, devices
+from .. import __version__
+from . import devices
 from .weights import commands as weights_commands
 
 

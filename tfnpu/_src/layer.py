@@ -9,7 +9,8 @@ from typing import Any, Sequence
 
 import tensorflow as tf
 
-from . import compat, engines, weights
+from .. import weights
+from . import compat, engines
 from .arguments import whole_number
 from .cell import CudnnCompatibleGRUCell
 from .masks import Compaction

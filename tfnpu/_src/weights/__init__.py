@@ -1,0 +1,1 @@
+"""What `tfnpu.weights` and the commands `inspect` and `convert` are made of."""
