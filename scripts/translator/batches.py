@@ -14,7 +14,7 @@ from typing import Iterable, NamedTuple, Sequence
 import numpy as np
 import tensorflow as tf
 
-from scripts.translator.vocabulary import END, PAD
+from .vocabulary import END, PAD
 
 # Each shard is a random sample of the corpus, so even a sorted corpus is well shuffled while a
 # shard fits in the buffer: up to about six million pairs.

@@ -7,7 +7,7 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import BinaryIO, Iterator
 
-from scripts.translator.errors import UsageError
+from .errors import UsageError
 
 
 def read_lines(stream: BinaryIO, name: str) -> Iterator[str]:

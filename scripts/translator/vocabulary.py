@@ -12,7 +12,7 @@ from typing import Iterable, Sequence
 
 import sentencepiece
 
-from scripts.translator.errors import UsageError
+from .errors import UsageError
 
 PAD, UNKNOWN, START, END = 0, 1, 2, 3
 _SPECIALS = ("<pad>", "<unk>", "<s>", "</s>")
