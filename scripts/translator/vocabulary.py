@@ -85,6 +85,9 @@ class _Pieces(Vocabulary):
     def __init__(self, saved: bytes) -> None:
         self._model = sentencepiece.SentencePieceProcessor()
         self._model.LoadFromSerializedProto(saved)
+        # A file cut off between two pieces still parses, but has lost its special ids.
+        if (self._model.pad_id(), self._model.eos_id()) != (PAD, END):
+            raise ValueError("not the special ids that the translator uses")
 
     @staticmethod
     def train(sentences: Iterable[str], size: int, min_count: int) -> bytes:
