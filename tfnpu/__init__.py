@@ -2,7 +2,7 @@
 
 from . import npu_rnn, weights
 from ._src.cell import CudnnCompatibleGRUCell
-from ._src.devices import select_device, session_config
+from ._src.devices import place_sessions, select_device, session_config
 from ._src.layer import GRU
 from ._src.ngraph import gru_cell
 from .npu_rnn import npu_bidirectional_dynamic_rnn, npu_dynamic_rnn
@@ -16,6 +16,7 @@ __all__ = [
     "npu_bidirectional_dynamic_rnn",
     "npu_dynamic_rnn",
     "npu_rnn",
+    "place_sessions",
     "select_device",
     "session_config",
     "weights",

@@ -28,12 +28,15 @@ class Machine:
         patch(ascend, "_start_failure", None)
         patch(ascend, "_started", set())
         patch(devices, "_selected", None)
+        patch(devices, "_sessions_placed", False)
         patch(devices, "_selected_request", devices._Request())
         patch(tf.config.experimental, "list_physical_devices", lambda kind: self.gpus)
         patch(tf.config.experimental, "get_visible_devices", lambda kind: self.visible_gpus)
         patch(tf.config.experimental, "set_visible_devices", self._set_visible_gpus)
-        # What the stand-ins would do to this process must not reach other tests.
-        patch(tf.compat.v1.Session, "__init__", tf.compat.v1.Session.__init__)
+        # What tfnpu and the stand-ins do to this process must not reach other tests.
+        v1 = tf.compat.v1
+        for session in (v1.Session, v1.InteractiveSession, v1.Session.__base__):
+            patch(session, "__init__", session.__init__)
         patch(tf.compat.v1, "disable_v2_behavior", lambda: None)
 
     def add_nodes(self, *names):

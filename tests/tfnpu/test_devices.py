@@ -10,7 +10,7 @@ import sys
 import pytest
 import tensorflow as tf
 
-from tfnpu import select_device, session_config
+from tfnpu import place_sessions, select_device, session_config
 from tfnpu._src import compat, devices
 
 from .machine import STAND_INS, machine_fixture  # noqa: F401
@@ -209,6 +209,14 @@ class TestSessionConfig:
         assert session_config(config) == expected
         assert not config.allow_soft_placement
 
+    def test_no_config_means_the_programs_settings(self):
+        tf.config.optimizer.set_experimental_options({"loop_optimization": False})
+        try:
+            rewrites = session_config().graph_options.rewrite_options
+        finally:
+            tf.config.optimizer.set_experimental_options({"loop_optimization": None})
+        assert rewrites.loop_optimization == rewrites.OFF
+
     def test_npu_settings(self, host):
         config = v1.ConfigProto(inter_op_parallelism_threads=3)
         config.graph_options.optimizer_options.global_jit_level = v1.OptimizerOptions.ON_1
@@ -238,7 +246,7 @@ class TestSessionConfig:
         machine.add_gpus(1)
         select_device("cpu")
         config = session_config()
-        assert (optimizers(config), dict(config.device_count)) == ([], {"GPU": 0})
+        assert (optimizers(config), config.device_count.get("GPU")) == ([], 0)
 
     @pytest.mark.parametrize(("own", "expected"), [("", "1"), ("0,1", "0,1")])
     def test_gpu_number(self, machine, own, expected):
@@ -252,6 +260,44 @@ class TestSessionConfig:
             config = session_config(prefer="cpu")
         v1.Session(config=config).close()
         assert host.calls[-1] == "session on 0"
+
+
+class TestPlaceSessions:
+    @pytest.mark.parametrize("kind", ["Session", "InteractiveSession"])
+    def test_a_pinned_gpu_falls_back(self, kind):
+        with tf.Graph().as_default() as graph, tf.device("/gpu:7"):
+            total = tf.constant(1.0) + v1.placeholder_with_default(1.0, [])
+        place_sessions()
+        session = getattr(v1, kind)(graph=graph)
+        try:
+            assert session.run(total) == 2
+            assert session._config.gpu_options.allow_growth == (kind == "InteractiveSession")
+        finally:
+            session.close()
+
+    def test_chooses_only_when_a_session_is_made(self, host):
+        place_sessions()
+        assert host.calls == []
+        os.environ["TFNPU_DEVICE"] = "npu:2"
+        with v1.Session("", None, v1.ConfigProto(operation_timeout_in_ms=9000)) as session:
+            assert session._config.operation_timeout_in_ms == 9000
+        assert host.calls == [*SESSION_START, "session on 2"]
+
+    def test_a_second_call_does_nothing(self):
+        place_sessions()
+        constructor = v1.Session.__init__
+        place_sessions()
+        assert v1.Session.__init__ is constructor
+
+    def test_keeps_the_choice_made_for_one_session(self, host):
+        place_sessions()
+        v1.Session(config=session_config(prefer="cpu")).close()
+        assert host.calls == []
+
+    def test_select_device_includes_it_where_programs_use_sessions(self):
+        constructor = v1.Session.__init__
+        select_device()
+        assert (v1.Session.__init__ is not constructor) == compat.runs_in_sessions()
 
 
 class TestNpuExpected:

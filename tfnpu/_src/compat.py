@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import importlib
 import itertools
-from typing import Any, Callable, TypeVar
+import sys
+from types import FrameType
+from typing import Any, Callable, Iterator, TypeVar
 
 import tensorflow as tf
 
@@ -224,6 +228,12 @@ def runs_in_sessions() -> bool:
         return not tf.executing_eagerly()
 
 
+def default_session_config() -> tf.compat.v1.ConfigProto:
+    """What a session with no config gets: the program's `tf.config` settings."""
+    # TensorFlow 1.15 exports no way to its context, so go by a function of the same module.
+    return importlib.import_module(tf.executing_eagerly.__module__).context().config
+
+
 def load_npu_session_adapter() -> None:
     """Register Huawei's graph optimizer, which `tf.Session` configs then name."""
     adapter = importlib.import_module(NPU_ADAPTER)
@@ -236,3 +246,107 @@ def load_npu_session_adapter() -> None:
     if had_v2_control_flow:
         tf.compat.v1.enable_control_flow_v2()
         tf.compat.v1.enable_resource_variables()
+
+
+# What follows lets `tfnpu verify` run a cell again without changing the script around it.
+
+
+def before_autograph(file: str, line: int, stack: list[FrameType]) -> tuple[str, int]:
+    """Where a line of the code on `stack` was written, if AutoGraph has since converted it."""
+    for frame in stack:
+        if frame.f_code.co_name == "converted_call":
+            source_map = getattr(frame.f_locals.get("converted_f"), "ag_source_map", {})
+            if (file, line) in source_map:
+                origin = source_map[file, line].loc
+                return origin.filename, origin.lineno
+    return file, line
+
+
+def seeding_module() -> Any:
+    """The module whose `get_seed` gives each random operation its seeds."""
+    return sys.modules[tf.compat.v1.random.get_seed.__module__]
+
+
+def random_operations() -> list[tuple[Any, str]]:
+    """The modules and names through which TensorFlow's Python makes stateful random draws."""
+    modules = map(_module_of, ("RandomUniform", "StatefulUniform"))
+    return [(module, name) for module in modules for name in _operations_in(module)]
+
+
+def writing_operations() -> list[tuple[Any, str]]:
+    """The same for writes to variables."""
+    modules = map(_module_of, ("AssignVariableOp", "Assign"))
+    found = [(module, name) for module in modules for name in _operations_in(module)]
+    return [each for each in found if each[1].startswith("assign") or "scatter" in each[1]]
+
+
+def _module_of(operation: str) -> Any:
+    return sys.modules[getattr(tf.raw_ops, operation).__module__]
+
+
+def _operations_in(module: Any) -> list[str]:
+    return [name for name in vars(module) if f"{name}_eager_fallback" in vars(module)]
+
+
+@contextlib.contextmanager
+def operation_seeds_kept() -> Iterator[None]:
+    """TensorFlow 1 seeds an operation with the count of those before it. Leave these uncounted."""
+    if not TENSORFLOW_1:
+        yield
+        return
+    tf.Graph._last_id = property(lambda g: g._next_id_counter - getattr(g, "_uncounted", 0))
+    graph = tf.compat.v1.get_default_graph()
+    counted = graph._last_id
+    try:
+        yield
+    finally:
+        graph._uncounted = graph._next_id_counter - counted
+
+
+@contextlib.contextmanager
+def layer_names_kept() -> Iterator[None]:
+    """Take back the numbers that new Keras layers get, as in "dense_3"."""
+    keras.backend.get_uid("tfnpu")  # Makes the table, if no layer has.
+    names = keras.backend.get_uid.__globals__
+    if KERAS_3:
+        counts = names["global_state"].get_global_attribute("object_name_uids")
+    else:
+        counts = names["get_default_graph_uid_map"]()
+    before = dict(counts)
+    try:
+        yield
+    finally:
+        counts.clear()
+        counts.update(before)
+
+
+def is_keras_bookkeeping(attribute: str) -> bool:
+    """Whether Keras, and not a subclass's own code, writes this attribute of a layer."""
+    return attribute in _plain_layer_attributes() or attribute.startswith(("_self_", "_build_"))
+
+
+@functools.lru_cache(maxsize=None)
+def _plain_layer_attributes() -> frozenset[str]:
+    return frozenset(vars(keras.layers.Layer(name="plain")))
+
+
+def replace_items(container: Any, items: Any) -> None:
+    """Refill a list, set or deque, unseen by the wrappers that Keras puts around a layer's."""
+    if hasattr(container, "_last_wrapped_list_snapshot"):
+        # A checkpoint refuses such a list once anything has been taken out of it.
+        container._storage[:] = items
+        container._last_wrapped_list_snapshot = list(items)
+    elif isinstance(container, list):
+        list.__setitem__(container, slice(None), items)
+    else:
+        container.clear()
+        (container.update if isinstance(container, set) else container.extend)(items)
+
+
+def made_in_control_flow(tensor: tf.Tensor) -> bool:
+    """Whether `tensor` belongs to a loop or branch below the code that is being built now."""
+    graph = tf.compat.v1.get_default_graph()
+    if not hasattr(tensor, "op"):
+        return False
+    context = tensor.op._get_control_flow_context()
+    return tensor.graph is not graph or context is not graph._get_control_flow_context()

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import logging
 import os
 import re
 import warnings
+from typing import Any
 
 import tensorflow as tf
 
@@ -48,12 +50,14 @@ class _Request:
 # What select_device() chose for this process, or the NPU that session_config() started.
 _selected: Placement | None = None
 _selected_request = _Request()
+_sessions_placed = False
 
 
 def select_device(prefer: str | None = None, strict: bool = False) -> Placement:
     """Make the best device the default: an NPU, else a GPU, else the CPU.
 
-    Call it once at start-up, before any tensor or variable exists.
+    Call it once at start-up, before any tensor or variable exists. In a program that has eager
+    execution off, it also does what `place_sessions` does.
 
     Args:
         prefer: Where to start: "npu", "gpu" or "cpu", with an optional ":N". The default is the
@@ -72,7 +76,8 @@ def select_device(prefer: str | None = None, strict: bool = False) -> Placement:
     request = _request(prefer)
     if _selected is not None and _selected.kind == "npu" and request.kind in ("gpu", "cpu"):
         raise _no_way_back(_selected, request)
-    placement = _choose(request, strict, compat.runs_in_sessions())
+    in_sessions = compat.runs_in_sessions()
+    placement = _choose(request, strict, in_sessions)
     if placement.kind == "cpu":
         _show_only([])
     elif placement.kind == "gpu" and request.kind == "gpu" and request.index is not None:
@@ -80,7 +85,38 @@ def select_device(prefer: str | None = None, strict: bool = False) -> Placement:
     elif placement.kind == "gpu" and not _visible_gpus():
         _show_only(_gpus())
     _selected, _selected_request = placement, request
+    if in_sessions:
+        place_sessions()
     return placement
+
+
+def place_sessions() -> None:
+    """Pass the config of every later session through `session_config`.
+
+    That includes the sessions that `tf.keras` and Estimators make. Like the import of Huawei's
+    `npu_init`, which it replaces, it can stand at the top of any module: it looks at no device
+    until a session is made, and a second call does nothing.
+    """
+    global _sessions_placed
+    if not _sessions_placed:
+        _place(tf.compat.v1.Session, default=None)
+        growing = tf.compat.v1.ConfigProto(gpu_options={"allow_growth": True})
+        _place(tf.compat.v1.InteractiveSession, default=growing)
+        _sessions_placed = True
+
+
+def _place(session_class: Any, default: tf.compat.v1.ConfigProto | None) -> None:
+    original = session_class.__init__
+
+    @functools.wraps(original)
+    def initialize(self: Any, target: Any = "", graph: Any = None, config: Any = None) -> None:
+        if config is None:
+            config = session_config(default)
+        elif isinstance(config, tf.compat.v1.ConfigProto) and config.device_count.get("NPU") != 0:
+            config = session_config(config)
+        original(self, target, graph, config)
+
+    session_class.__init__ = initialize
 
 
 def session_config(
@@ -92,14 +128,14 @@ def session_config(
     """A copy of `config` that sends a `tf.Session` to the best device, with soft placement on.
 
     `prefer`, `strict` and the errors are those of `select_device`. With no `prefer`, it follows
-    an earlier call of `select_device`.
+    an earlier call of `select_device`. With no `config`, it starts from the program's `tf.config`
+    settings, as a session does.
     """
     global _selected
     request = _request(prefer)
     placement = _choose(request, strict, for_sessions=True)
     result = tf.compat.v1.ConfigProto()
-    if config is not None:
-        result.CopyFrom(config)
+    result.CopyFrom(compat.default_session_config() if config is None else config)
     result.allow_soft_placement = True
     if placement.kind == "npu":
         ascend.configure_session(result)
@@ -112,12 +148,14 @@ def session_config(
             RuntimeWarning,
             stacklevel=2,
         )
+    if prefer is not None:
+        result.device_count["NPU"] = 0  # TensorFlow ignores it; `place_sessions` keeps the choice.
     if placement.kind == "cpu":
-        if _gpus() and "GPU" not in result.device_count:
+        if _gpus() and (config is None or "GPU" not in config.device_count):
             result.device_count["GPU"] = 0
     elif request.kind == "gpu" and request.index is not None:
-        options = result.gpu_options
-        options.visible_device_list = options.visible_device_list or str(request.index)
+        own = "" if config is None else config.gpu_options.visible_device_list
+        result.gpu_options.visible_device_list = own or str(request.index)
     return result
 
 

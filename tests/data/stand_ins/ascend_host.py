@@ -17,7 +17,9 @@ def load(adapter):
 
 def register_optimizer():
     """Make a session whose config names NpuOptimizer start the card, or abort the process."""
-    original = tf.Session.__init__
+    # The real optimizer is native code, below every Python wrapper of a session's constructor.
+    base = tf.Session.__base__
+    original = base.__init__
 
     def __init__(self, target="", graph=None, config=None):
         if config is not None and _names_optimizer(config):
@@ -26,7 +28,7 @@ def register_optimizer():
                 os.abort()
         original(self, target, graph, config)
 
-    tf.Session.__init__ = __init__
+    base.__init__ = __init__
 
 
 def take_every_session():
