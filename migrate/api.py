@@ -69,6 +69,20 @@ ASCEND_PACKAGES = ("npu_bridge", "npu_device.compat.v1")
 ASCEND_STAR_IMPORTS = tuple(f"{package}.npu_init" for package in ASCEND_PACKAGES)
 ASCEND_RNN = "estimator.npu.npu_rnn"
 
+ADAPTERS = ("npu_bridge", "npu_device")
+ASCEND_LEAKS = {
+    "os": "os",
+    "tf": "tensorflow",
+    "config_pb2": "tensorflow.core.protobuf.config_pb2",
+    "rewriter_config_pb2": "tensorflow.core.protobuf.rewriter_config_pb2",
+    "RewriterConfig": "tensorflow.core.protobuf.rewriter_config_pb2.RewriterConfig",
+    "session": "tensorflow.python.client.session",
+    "session_run_hook": "tensorflow.python.training.session_run_hook",
+    "backend": "tensorflow.python.keras.backend",
+    "atexit": "atexit",  # Only in older releases.
+}
+"""What Huawei's star import passes on from elsewhere."""
+
 _COMPAT = re.compile(r"^tensorflow(\.compat\.v[12])+\b")
 
 
@@ -81,7 +95,8 @@ def ascend_names(star_module: str) -> dict[str, str]:
     if star_module not in ASCEND_STAR_IMPORTS:
         return {}
     return {
-        "tf": "tensorflow",
+        **ASCEND_LEAKS,
+        "npu_config_proto": f"{star_module}.npu_config_proto",
         "npu_rnn": star_module.removesuffix("npu_init") + ASCEND_RNN,
         # The import lacks these, but Ascend's documented example uses them as if it did not.
         "static_rnn": "tensorflow.nn.static_rnn",
@@ -90,6 +105,7 @@ def ascend_names(star_module: str) -> dict[str, str]:
     }
 
 
-def is_mentioned_in(data: bytes) -> bool:
+def is_mentioned_in(data: bytes, places_devices: bool = False) -> bool:
     """Whether a file can hold a finding at all: even an alias spells the name out once."""
-    return any(name.encode() in data for name in REWRITTEN_NAMES | REPORTED_NAMES)
+    packages = ("tensorflow", "keras", *ADAPTERS) if places_devices else ()
+    return any(name.encode() in data for name in (*REWRITTEN_NAMES, *REPORTED_NAMES, *packages))

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathspec import GitIgnoreSpec
 
 from .formats import FORMATS
-from .options import Options
+from .options import PLACEMENT_CODES, Options
 
 STDIN = "-"
 
@@ -30,9 +30,17 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         parser.error(f"--exclude: {error}")
 
     select = None
-    if arguments.select or arguments.ignore:
-        select = frozenset(arguments.select or _known_codes()) - frozenset(arguments.ignore)
+    if arguments.select or arguments.ignore or arguments.place_devices:
+        select = frozenset(arguments.select) or frozenset(_known_codes()) - PLACEMENT_CODES
+        if arguments.place_devices:
+            select |= PLACEMENT_CODES
+        select -= frozenset(arguments.ignore)
     arguments.options = Options(arguments.target, arguments.unsafe_fixes, select)
+    if arguments.options.places_devices and arguments.target == "ascend":
+        parser.error(
+            "--place-devices and its rules write calls of tfnpu, which --target ascend avoids; "
+            "leave one of them out"
+        )
     return arguments
 
 
@@ -55,6 +63,11 @@ def _parser() -> argparse.ArgumentParser:
         choices=["tfnpu", "ascend"],
         default="tfnpu",
         help="whose npu_rnn to call: ours (the default) or Huawei's",
+    )
+    add(
+        "--place-devices",
+        action="store_true",
+        help="also make the scripts run on an NPU, a GPU or a CPU, whichever is there",
     )
     add("--unsafe-fixes", action="store_true", help="also apply fixes that may change the meaning")
     for flag, text in [("--select", "run only these rules"), ("--ignore", "leave these rules out")]:

@@ -1,6 +1,7 @@
 """The command: takes each file through the core and tells the report what happened."""
 
 import argparse
+import dataclasses
 import io
 import sys
 from collections.abc import Sequence
@@ -9,6 +10,7 @@ from . import arguments, files, workers
 from .diff import unified_diff
 from .discovery import Finder
 from .errors import FileError
+from .importers import Importers
 from .outcome import Outcome, may_matter
 from .report import Report
 
@@ -63,17 +65,24 @@ def _run_on_stdin(given: argparse.Namespace, report: Report) -> None:
 
 def _run_on_files(given: argparse.Namespace, report: Report) -> None:
     finder = Finder(given.exclude, not given.no_gitignore, report.file_failed, report.skipped)
-    paths = []
+    paths, importers = [], Importers()
     for path in report.progress(finder.find(given.paths), "searching", total=None):
         try:
-            if may_matter(files.read(path)):
+            data = files.read(path)
+            if given.options.places_devices:
+                importers.add(path, data)
+            if may_matter(data, given.options):
                 paths.append(path)
             else:
                 report.file_unchanged(path)
         except FileError as error:
             report.file_failed(path, str(error))
 
-    results = workers.attempt_all(paths, given.options, given.jobs)
+    taken = importers.names_taken()
+    options = {
+        p: dataclasses.replace(given.options, taken_by_importers=taken.get(p)) for p in paths
+    }
+    results = workers.attempt_all(options, given.jobs)
     for path, result in report.progress(results, "migrating", total=len(paths)):
         if isinstance(result, Outcome) and result.change and not given.dry_run:
             try:

@@ -60,8 +60,7 @@ def _migrate(text: str, options: Options, cell_starts: Sequence[int]) -> Migrati
     if not applied:
         return Migration(text, cell_starts, [], findings, [], findings)
 
-    edits = imports.update(module, applied) + [edit for f in applied for edit in f.fix]
-    edits = _keep_last_line_open(text, edits)
+    edits = _keep_last_line_open(text, imports.update(module, applied))
     result = apply_edits(text, edits)
 
     shift, old_lines, new_lines = Shift(edits), Lines(text), Lines(result)
@@ -81,13 +80,12 @@ def _migrate(text: str, options: Options, cell_starts: Sequence[int]) -> Migrati
 
 def _find(module: Module) -> list[Finding]:
     noqa = Noqa(module.tree.text)
-    findings = [
-        finding
-        for rule in RULES
-        if module.options.selects(rule.CODE)
-        for finding in rule.check(module)
-        if not noqa.silences(finding.code, finding.line)
-    ]
+    findings: list[Finding] = []
+    for rule in RULES:
+        if module.options.selects(rule.CODE):
+            found = [f for f in rule.check(module) if not noqa.silences(f.code, f.line)]
+            module.planned += [e for f in found if _applies(f, module.options) for e in f.fix]
+            findings += found
     return sorted(findings, key=lambda finding: (finding.line, finding.column))
 
 
@@ -114,7 +112,8 @@ def _keep_last_line_open(text: str, edits: list[Edit]) -> list[Edit]:
 
 def _second_pass(result: str, options: Options, cell_starts: Sequence[int]) -> list[Finding]:
     try:
-        if not code_mentions_our_names(result):  # The command would go no further either.
+        # The command would go no further either.
+        if not code_mentions_our_names(result, options.places_devices):
             check_syntax(result)
             return []
         remaining = _find(Module(result, options, cell_starts))

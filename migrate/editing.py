@@ -14,6 +14,31 @@ def remove_line(tree: Tree, statement: cst.BaseStatement) -> Edit:
     return Edit(*lines, _comment_lines(tree, statement, [lines]))
 
 
+def replace_statement(tree: Tree, node: cst.BaseSmallStatement, statements: list[str]) -> Edit:
+    """Puts one or more statements in the place of one."""
+    line = tree.parent(node)
+    if not isinstance(line, cst.SimpleStatementLine) or len(line.body) > 1:
+        return Edit(*tree.span(node), "; ".join(statements))
+    span, indent = tree.span(node), _before(tree, line)
+    comments = _comment_lines(tree, line, [span]).removeprefix(indent)
+    text = (tree.newline(node) + indent).join(statements)
+    return Edit(*span, comments + indent + text if comments else text)
+
+
+def add_line_before(tree: Tree, statement: cst.BaseStatement, code: str) -> Edit:
+    """Goes above the comments and decorators that lead up to the statement."""
+    first: cst.CSTNode = statement
+    if isinstance(statement, cst.FunctionDef | cst.ClassDef) and statement.decorators:
+        first = statement.decorators[0]
+    indent = _before(tree, first)
+    for line in reversed(getattr(statement, "leading_lines", ())):
+        if line.comment is None:
+            break
+        first = line.comment
+    start = tree.lines(first).start
+    return Edit(start, start, indent + code + tree.newline(first))
+
+
 def block_survives(tree: Tree, statement: cst.BaseStatement, stays: cst.CSTNode) -> bool:
     """Whether the statement can go without emptying its block, whatever other fixes remove.
 
@@ -46,6 +71,9 @@ def append(tree: Tree, node: cst.Call | cst.Subscript, text: str) -> Edit:
 
 def add_argument(tree: Tree, call: cst.Call, argument: str) -> Edit:
     """Adds a last argument, on a line of its own if the one before it has that."""
+    if not call.args:
+        end = tree.span(call).end - 1
+        return Edit(end, end, argument)
     last = call.args[-1]
     end = _span_with_parentheses(tree, last.value).end
     indent, line_end = _before(tree, last), tree.lines(last.value).end

@@ -31,6 +31,8 @@ class Finding:
     """What the fix assumes or warns of. Reported whenever the fix is shown or applied."""
     needs: tuple[str, ...] = ()
     """What the fix asked `imports.name_for` for, and so needs imported."""
+    supplies: tuple[str, ...] = ()
+    """Those of such names that the fix imports itself, for all the lines below it."""
 
     def naming_lines(self, name: Callable[[int], str]) -> "Finding":
         """Rewords each "line 12" in the message and the notes, for a text whose lines differ."""

@@ -15,12 +15,13 @@ _ALIASES = {
     "npu_rnn": "tfnpu_rnn",
     "CudnnCompatibleGRUCell": "NpuCudnnCompatibleGRUCell",
     "tf": "tensorflow",
+    "tfnpu": "tfnpu_runtime",
 }
 _ASCEND_ALIAS = "ascend_rnn"
 
 
 def name_for(module: Module, wanted: str) -> str:
-    """The name that a fix should write for `npu_rnn`, `CudnnCompatibleGRUCell` or `tf`.
+    """The name that a fix should write for `npu_rnn`, `CudnnCompatibleGRUCell`, `tfnpu` or `tf`.
 
     List `wanted` in the finding's `needs`, and `update` imports it under that name.
     """
@@ -28,19 +29,24 @@ def name_for(module: Module, wanted: str) -> str:
 
 
 def update(module: Module, applied: list[Finding]) -> list[Edit]:
-    """Adds the imports that the applied fixes need, and removes those that they made dead."""
-    edits = unused.remove(module, [edit for finding in applied for edit in finding.fix])
+    """The applied fixes, with the imports that they need and without those that they made dead."""
+    fixes = [edit for finding in applied for edit in finding.fix]
+    edits = unused.remove(module, fixes) + fixes
+    added: list[Edit] = []
     for wanted in sorted({name for finding in applied for name in finding.needs}):
         first_use = min(finding.line for finding in applied if wanted in finding.needs)
-        earlier = _imports_before(module, first_use)
-        if not _is_imported(module, wanted, earlier):
-            edits = _insert(module, _import_line(module, wanted), earlier, edits)
-    return edits
+        is_supplied = any(wanted in f.supplies and f.line < first_use for f in applied)
+        if not (is_supplied or is_imported(module, wanted, first_use)):
+            earlier = _imports_before(module, first_use)
+            added += _insert(module, import_line(module, wanted), earlier, edits)
+    return added + edits
 
 
 def _path(module: Module, wanted: str) -> str:
     if wanted == "tf":
         return "tensorflow"
+    if wanted == "tfnpu":
+        return wanted
     if wanted == "npu_rnn" and module.options.target == "ascend":
         # Each of Huawei's adapters installs only its own package.
         sources = [module_of(node) for node in module.tree.all(cst.ImportFrom)]
@@ -60,7 +66,7 @@ def _choose_name(module: Module, wanted: str) -> str:
 
 
 def _candidates(module: Module, wanted: str) -> Iterator[str]:
-    if wanted == "tf" or not _star_may_run_late(module):
+    if wanted in ("tf", "tfnpu") or not _star_may_run_late(module):
         yield wanted
     is_huaweis = wanted == "npu_rnn" and module.options.target == "ascend"
     alias = _ASCEND_ALIAS if is_huaweis else _ALIASES[wanted]
@@ -92,7 +98,7 @@ def _imports_before(module: Module, line: int) -> list[cst.Import | cst.ImportFr
     return sorted(found, key=tree.span)
 
 
-def _is_imported(module: Module, wanted: str, earlier: list[cst.Import | cst.ImportFrom]) -> bool:
+def is_imported(module: Module, wanted: str, line: int) -> bool:
     name, path = name_for(module, wanted), _path(module, wanted)
     if wanted == "tf":
         # Importing it again could put TensorFlow 2 in the place of `compat.v1`.
@@ -101,21 +107,26 @@ def _is_imported(module: Module, wanted: str, earlier: list[cst.Import | cst.Imp
             all(binding.scope is top for binding in module.names.bindings(use))
             for use in module.flow.occurrences(name)
         )
-    for node in reversed(earlier):
+    for node in reversed(_imports_before(module, line)):
         always_runs = _top_level(module.tree, node) is module.tree.parent(node)
         if isinstance(node, cst.ImportFrom) and isinstance(node.names, cst.ImportStar):
             if always_runs and api.ascend_names(module_of(node)).get(name) == path:
                 return True
-            if name == wanted:
+            if name == wanted != "tfnpu":
                 return False
         elif always_runs and name in dict(imported_names(node)):
             return True
     return False
 
 
-def _import_line(module: Module, wanted: str) -> str:
-    package, _, member = _path(module, wanted).rpartition(".")
-    name = name_for(module, wanted)
+def import_line(module: Module, wanted: str) -> str:
+    return import_of(_path(module, wanted), name_for(module, wanted))
+
+
+def import_of(path: str, name: str) -> str:
+    if path == "tensorflow.compat.v1":
+        return f"import {path} as {name}"
+    package, _, member = path.rpartition(".")
     line = f"from {package} import {member}" if package else f"import {member}"
     return line if name == member else f"{line} as {name}"
 
@@ -130,15 +141,15 @@ def _insert(
     if not earlier and tree.root.get_docstring() is None:
         decorators = anchor.decorators if isinstance(anchor, cst.FunctionDef | cst.ClassDef) else ()
         start = tree.lines(decorators[0] if decorators else anchor).start
-        return [*edits, Edit(start, start, line + newline)]
+        return [Edit(start, start, line + newline)]
 
     # Before the line end, which may be the last character of a notebook's cell.
     end = len(tree.text[: tree.lines(anchor).end].removesuffix(newline))
     for index, edit in enumerate(edits):
-        if edit.start < end < edit.end:  # The anchor is itself removed.
-            merged = Edit(edit.start, edit.end, edit.text + line + newline)
-            return [*edits[:index], merged, *edits[index + 1 :]]
-    return [*edits, Edit(end, end, newline + line)]
+        if edit.start < end < edit.end:  # The anchor is itself removed, so that edit changes.
+            edits[index] = Edit(edit.start, edit.end, edit.text + line + newline)
+            return []
+    return [Edit(end, end, newline + line)]
 
 
 def _top_level(tree: Tree, node: cst.CSTNode) -> cst.CSTNode:

@@ -28,6 +28,8 @@ class Module:
         self.names = Names(self.tree)
         self.options = options
         self.cell_starts = cell_starts
+        self.planned: list[Edit] = []
+        """The fixes of the rules that have run so far."""
         self._answers: dict[Hashable, object] = {}
 
     @cached_property

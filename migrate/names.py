@@ -78,7 +78,7 @@ class Names:
                 self._resolved[key] = _UNKNOWN  # What a circular alias finds.
                 self._resolved[key] = frozenset().union(*map(self._bound_paths, bindings))
             return self._resolved[key]
-        if self._foreign_stars and node.value != "tf":
+        if self._foreign_stars and node.value not in api.ASCEND_LEAKS:
             return _UNKNOWN
         return frozenset({self._star_names.get(node.value)})
 

@@ -5,6 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
+ADAPTER_IMPORT_CODE = "NPU104"
+PLACEMENT_CODES = frozenset({"NPU101", "NPU102", "NPU103", ADAPTER_IMPORT_CODE})
+"""The rules that run only under --place-devices, or when selected by code."""
+
 
 @dataclass(frozen=True)
 class Options:
@@ -13,12 +17,19 @@ class Options:
     Attributes:
         target: Whose `npu_rnn` the rewritten code calls.
         unsafe_fixes: Whether fixes marked unsafe are applied rather than only advertised.
-        select: The codes of the rules to run, or None for all of them.
+        select: The codes of the rules to run, or None for all but those that place devices.
+        taken_by_importers: The names that other files of the run may take from this one, or None
+            if none of them imports it.
     """
 
     target: Literal["tfnpu", "ascend"] = "tfnpu"
     unsafe_fixes: bool = False
     select: frozenset[str] | None = None
+    taken_by_importers: frozenset[str] | None = None
+
+    @property
+    def places_devices(self) -> bool:
+        return any(map(self.selects, PLACEMENT_CODES))
 
     def selects(self, code: str) -> bool:
-        return self.select is None or code in self.select
+        return code not in PLACEMENT_CODES if self.select is None else code in self.select

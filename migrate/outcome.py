@@ -51,14 +51,14 @@ class Outcome:
     change: Change | None = None
 
 
-def may_matter(data: bytes) -> bool:
+def may_matter(data: bytes, options: Options) -> bool:
     # Without its zero bytes, a UTF-16 file gets its error instead of passing as clean.
-    return api.is_mentioned_in(data.replace(b"\0", b""))
+    return api.is_mentioned_in(data.replace(b"\0", b""), options.places_devices)
 
 
 def examine(data: bytes, is_notebook: bool, options: Options) -> Outcome:
     """Raises FileError if the file has to be parsed and cannot be."""
-    if not may_matter(data):
+    if not may_matter(data, options):
         return Outcome([])
     if is_notebook:
         return _examine_notebook(Source.decode_json(data), options)
@@ -67,7 +67,7 @@ def examine(data: bytes, is_notebook: bool, options: Options) -> Outcome:
 
 def _examine_script(source: Source, options: Options) -> Outcome:
     limits.check_code_size(source.text)
-    if not tokens.code_mentions_our_names(source.text):
+    if not tokens.code_mentions_our_names(source.text, options.places_devices):
         return Outcome([])
     tokens.check_syntax(source.text)
 
@@ -85,10 +85,10 @@ def _examine_script(source: Source, options: Options) -> Outcome:
 
 def _examine_notebook(source: Source, options: Options) -> Outcome:
     old = Notebook(source.text)
-    if not tokens.mentions_our_names(old.source):
+    if not tokens.mentions_our_names(old.source, options.places_devices):
         return Outcome([])
     entries = _hidden_calls(old, options)
-    if not tokens.code_mentions_our_names(old.code):
+    if not tokens.code_mentions_our_names(old.code, options.places_devices):
         return Outcome(entries)
     old.check_syntax()
 

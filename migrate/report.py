@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TextIO, TypeVar
 
 from . import formats
+from .options import ADAPTER_IMPORT_CODE
 from .outcome import Entry
 
 if TYPE_CHECKING:
@@ -66,7 +67,8 @@ class Report:
 
     def findings(self, path: str, entries: Sequence[Entry]) -> None:
         for entry in sorted(entries, key=lambda e: (e.cell or 0, e.line, e.column)):
-            self._statuses[entry.status] += 1
+            is_tie = entry.code == ADAPTER_IMPORT_CODE and entry.status == "declined"
+            self._statuses["tied" if is_tie else entry.status] += 1
             self._print(self._format.finding(path, entry), self._findings_stream)
 
     def write(self, data: bytes) -> None:
@@ -84,13 +86,15 @@ class Report:
             summary += f", {self._failed} failed"
         if declined := self._statuses["declined"]:
             summary += f"; {_count(declined, 'call')} left alone"
+        if tied := self._statuses["tied"]:
+            summary += f"; {_count(tied, 'file')} still tied to an NPU"
         if unsafe := self._statuses["unsafe"]:
             summary += f"; --unsafe-fixes would move {_count(unsafe, 'call')}"
         self._remark(f"{summary}.")
 
         if self._failed:
             return 2
-        return 1 if declined or unsafe or (self._dry_run and self._changed) else 0
+        return 1 if declined or tied or unsafe or (self._dry_run and self._changed) else 0
 
     def _remark(self, text: str, verbosity: int = 0) -> None:
         if self._verbosity >= verbosity:

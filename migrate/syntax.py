@@ -76,9 +76,13 @@ class Tree:
 
         `libcst.matchers` could do this, but takes a third of a second to import.
         """
+        return sorted((node for node in self.below(outer) if isinstance(node, kind)), key=self.span)
+
+    def below(self, outer: cst.CSTNode) -> list[cst.CSTNode]:
+        """Every node below `outer`, in no order."""
         below: dict[cst.CSTNode, cst.CSTNode] = {}
         _record_parents(outer, below)
-        return sorted((node for node in below if isinstance(node, kind)), key=self.span)
+        return list(below)
 
     def parent(self, node: cst.CSTNode) -> cst.CSTNode:
         return self._parents[node]

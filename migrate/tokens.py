@@ -17,14 +17,15 @@ def tokens(text: str) -> Iterator[tokenize.TokenInfo]:
     return tokenize.generate_tokens(io.StringIO(text, newline=None).readline)
 
 
-def mentions_our_names(text: str) -> bool:
-    return api.is_mentioned_in(text.encode(errors="replace"))
+def mentions_our_names(text: str, places_devices: bool = False) -> bool:
+    return api.is_mentioned_in(text.encode(errors="replace"), places_devices)
 
 
-def code_mentions_our_names(text: str) -> bool:
+def code_mentions_our_names(text: str, places_devices: bool = False) -> bool:
     """False if only comments and prose do. A name in quotes counts, as `getattr` takes one."""
     try:
-        return mentions_our_names(" ".join(t.string for t in tokens(text) if _is_code(t)))
+        code = " ".join(token.string for token in tokens(text) if _is_code(token))
+        return mentions_our_names(code, places_devices)
     except (tokenize.TokenError, SyntaxError):
         return True  # The parser words the error better.
 

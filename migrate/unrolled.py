@@ -53,7 +53,7 @@ def _finding(module: Module, rewrite: Rewrite, call: cst.Call) -> Finding:
     on_ascend = module.options.target == "ascend"
     if on_ascend and not rewrite.on_ascend:
         raise Declined(f"Huawei's npu_rnn has no {rewrite.loop}; use --target tfnpu")
-    *cells, steps = _required_arguments(call, rewrite.function, (*rewrite.cells, "inputs"))
+    *cells, steps = required_arguments(call, rewrite.function, (*rewrite.cells, "inputs"))
     if on_ascend and values.holds_nests(module, steps.value):
         raise Declined("Huawei's npu_dynamic_rnn cannot take tuples as steps; use --target tfnpu")
     notes = warnings + hazards.assess(module, call, [cell.value for cell in cells], steps.value)
@@ -61,7 +61,7 @@ def _finding(module: Module, rewrite: Rewrite, call: cst.Call) -> Finding:
     is_plain = all(values.outputs_one_tensor(module, cell.value) for cell in cells)
     plan = _plan(module, call, steps.value, is_plain)
     if not is_plain and (on_ascend or (plan.after and plan.after.is_stacked)):
-        notes.append(_ONE_OUTPUT)
+        notes.append(hazards.about_a_cell(module, _ONE_OUTPUT))
     if on_ascend and not (is_plain or stacking.cut(module, module.flow.value(steps.value))):
         notes.append(_ONE_INPUT)
 
@@ -108,7 +108,7 @@ def _patched_on_line(module: Module, function: api.Function) -> int | None:
     return None
 
 
-def _required_arguments(
+def required_arguments(
     call: cst.Call, function: api.Function, required: tuple[str, ...]
 ) -> list[cst.Arg]:
     """Whatever `*` and `**` pass after these arguments means the same to the loop."""

@@ -5,7 +5,7 @@ import gc
 import os
 import signal
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 
 from . import files
 from .errors import FileError
@@ -28,12 +28,12 @@ def attempt(path: str, options: Options, data: bytes | None = None) -> Outcome |
 
 
 def attempt_all(
-    paths: Sequence[str], options: Options, jobs: int | None
+    paths: Mapping[str, Options], jobs: int | None
 ) -> Iterator[tuple[str, Outcome | FileError]]:
-    """Yields the results in the order of the paths."""
+    """Examines each path with its options, and yields the results in the same order."""
     jobs = min(jobs or min(_cores(), len(paths) // _FILES_WORTH_A_PROCESS), len(paths))
     if jobs < 2:
-        yield from ((path, attempt(path, options)) for path in paths)
+        yield from ((path, attempt(path, options)) for path, options in paths.items())
         return
 
     from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
@@ -42,7 +42,7 @@ def attempt_all(
     try:
         # The largest first, or one of them would run on alone at the end.
         by_size = sorted(paths, key=_size, reverse=True)
-        futures = {path: pool.submit(attempt, path, options) for path in by_size}
+        futures = {path: pool.submit(attempt, path, paths[path]) for path in by_size}
         for path in paths:
             try:
                 yield path, futures.pop(path).result()

@@ -14,12 +14,12 @@ from ..errors import Declined
 from .cells import Cells
 from .gradients import Gradients
 from .values import Values
-from .verdict import Hazard
+from .verdict import Assumption, Hazard
 
 if TYPE_CHECKING:
     from ..module import Module
 
-__all__ = ["assess", "exposes_gradients", "values_of"]
+__all__ = ["about_a_cell", "assess", "exposes_gradients", "values_of"]
 
 
 def assess(
@@ -27,12 +27,23 @@ def assess(
 ) -> list[str]:
     """Returns what must be assumed for `call` to move. Raises Declined if it has to stay."""
     cell_checks, gradient_checks = module.once(_checks)
-    found = [each for cell in cells for each in cell_checks.check(cell)]
+    found = [
+        Assumption(about_a_cell(module, each.what)) if isinstance(each, Assumption) else each
+        for cell in cells
+        for each in cell_checks.check(cell)
+    ]
     found += gradient_checks.check(call, inputs)
     for each in found:
         if isinstance(each, Hazard):
             raise Declined(f"line {module.tree.line(each.node)} {each.what}")
     return list(dict.fromkeys(each.what for each in found))
+
+
+def about_a_cell(module: "Module", assumption: str) -> str:
+    """Adds the way to test an assumption, which works only for calls of tfnpu."""
+    if module.options.target == "ascend":
+        return assumption
+    return f"{assumption}; `tfnpu verify SCRIPT` compares the loop with its unrolled form"
 
 
 def exposes_gradients(module: "Module") -> bool:

@@ -6,10 +6,14 @@ from typing import Protocol
 from ..findings import Finding
 from ..module import Module
 from . import (
+    adapter_import,
+    ascend_dynamic_rnn,
     cudnn_compatible_gru_cell,
     cudnn_gru,
     keras_cudnn_gru,
     passed_as_value,
+    select_device,
+    session_config,
     stack_bidirectional_rnn,
     static_bidirectional_rnn,
     static_rnn,
@@ -33,4 +37,8 @@ RULES: tuple[Rule, ...] = (
     static_state_saving_rnn,
     stack_bidirectional_rnn,
     passed_as_value,
+    session_config,
+    select_device,
+    ascend_dynamic_rnn,
+    adapter_import,  # Last: it asks which uses of the adapter the others have replaced.
 )

@@ -3,10 +3,17 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("tests.migrate.execution", "tests.migrate.checks")
+pytest.register_assert_rewrite(
+    "tests.migrate.execution", "tests.migrate.checks", "tests.migrate.placing"
+)
 
 # The codemod needs Python 3.10. These files do not import it, and belong on the old stacks too.
-_FOR_EVERY_PYTHON = {"test_main.py", "test_programs.py", "test_random_programs.py"}
+_FOR_EVERY_PYTHON = {
+    "test_main.py",
+    "test_placed_scripts.py",
+    "test_programs.py",
+    "test_random_programs.py",
+}
 
 if sys.version_info < (3, 10):
     _tests = Path(__file__).parent.rglob("test_*.py")

@@ -1,0 +1,157 @@
+"""An import of `npu_bridge` or `npu_device` fails where there is no NPU. Needs `--place-devices`.
+
+The imports go once nothing in the file needs the adapter. `tfnpu.place_sessions()` takes the place
+of those for sessions: every later session of the process, `tf.keras`'s included, still goes to the
+NPU when there is one. Names that the star import passed on are imported directly.
+
+## Example
+
+```python
+from npu_bridge.npu_init import *
+
+logs = tf.summary.FileWriter(os.getcwd())
+```
+
+becomes
+
+```python
+import os
+import tensorflow as tf
+import tfnpu
+tfnpu.place_sessions()
+
+logs = tf.summary.FileWriter(os.getcwd())
+```
+
+`npu_device.compat.enable_v1()` becomes `disable_v2_behavior()`. An import under `try` stays, since
+the file already copes without it.
+
+## When the imports stay
+
+The report lists the names that tie the file to an NPU. Replace them by hand, and run again.
+
+- Any name of the adapter's that no other rule replaces. `npu_ops.dropout` is one: it does not give
+  the numbers of `tf.nn.dropout`.
+- A name that nothing in the file binds. Beside another star import, only Huawei's known names
+  count, and a note lists the rest.
+- Such a name that another file takes from this one. Only the files of the same run are seen, so
+  pass the whole project.
+"""
+
+import dataclasses
+from collections.abc import Iterator
+
+import libcst as cst
+
+from .. import adapter, editing, imports
+from ..findings import Edit, Finding
+from ..module import Module
+from ..names import imported_names
+from ..options import ADAPTER_IMPORT_CODE
+from ..positions import Lines
+from ..sessions import path_of
+
+CODE = ADAPTER_IMPORT_CODE
+
+_DISABLE_V2 = ["from tensorflow.compat.v1 import disable_v2_behavior", "disable_v2_behavior()"]
+
+
+def check(module: Module) -> Iterator[Finding]:
+    tree, found = module.tree, adapter.of(module)
+    if not found:
+        return
+    uses = adapter.uses(module)
+    going = [node for node in found if not _is_guarded(module, node)]
+    switches = _switches_to_v1(module) if going == found else []
+    ties = [
+        name
+        for name, reads in uses.ties.items()
+        if not reads or not all(any(tree.contains(s, read) for s in switches) for read in reads)
+    ]
+    if ties:
+        message = (
+            f"the adapter's import left alone: still tied to an NPU by {', '.join(sorted(ties))}"
+        )
+        yield module.finding(found[0], CODE, message)
+    elif going:
+        yield _removal(module, going, switches, uses)
+
+
+def _removal(
+    module: Module, going: list[adapter.Import], switches: list[cst.Expr], uses: adapter.Uses
+) -> Finding:
+    tree = module.tree
+    fix = [editing.replace_statement(tree, switch, _DISABLE_V2) for switch in switches]
+    is_placed, supplies = False, False
+    for node in going:
+        statements = _direct_imports(module, node, uses)
+        if (switches or adapter.is_for_sessions(node)) and not is_placed:
+            if not imports.is_imported(module, "tfnpu", tree.line(node)):
+                statements.append(imports.import_line(module, "tfnpu"))
+            statements.append(f"{imports.name_for(module, 'tfnpu')}.place_sessions()")
+            is_placed = tree.parent(tree.parent(node)) is tree.root
+            supplies |= is_placed and tree.line(node) < _first_fixed_line(module)
+        fix.append(_replace(module, node, statements))
+
+    notes = []
+    if uses.unexplained:
+        names = sorted(uses.unexplained)
+        listed = ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
+        notes.append(f"assumed that another star import, and not Huawei's, gives {listed}")
+    message = "the adapter's import can go: nothing ties the file to an NPU"
+    finding = module.finding(going[0], CODE, message, tuple(fix), notes=tuple(notes))
+    return dataclasses.replace(finding, supplies=("tfnpu",) if supplies else ())
+
+
+def _first_fixed_line(module: Module) -> int:
+    start = min((edit.start for edit in module.planned), default=len(module.tree.text))
+    return Lines(module.tree.text).place(start)[0]
+
+
+def _is_guarded(module: Module, node: adapter.Import) -> bool:
+    return any(
+        isinstance(outer, cst.Try) and outer.handlers for outer in module.tree.ancestors(node)
+    )
+
+
+def _switches_to_v1(module: Module) -> list[cst.Expr]:
+    return [
+        statement
+        for statement in module.tree.all(cst.Expr)
+        if isinstance(statement.value, cst.Call)
+        and path_of(module, statement.value.func) == "npu_device.compat.enable_v1"
+    ]
+
+
+def _direct_imports(module: Module, node: adapter.Import, uses: adapter.Uses) -> list[str]:
+    """What has to be imported in the node's place."""
+    if isinstance(node, cst.Import):
+        others = [a for a in node.names if not adapter.is_huaweis(a.evaluated_name)]
+        return [
+            f"import {a.evaluated_name}" + (f" as {a.evaluated_alias}" if a.asname else "")
+            for a in others
+        ]
+    members = {name: path.rpartition(".")[2] for name, path in imported_names(node)}
+    members |= {name: name for name in uses.leaks[node]}
+    paths = {name: adapter.leaked_path(node, member) for name, member in members.items()}
+    lines = [imports.import_of(path, name) for name, path in paths.items() if path]
+    return sorted(lines, key=lambda line: (line.startswith("from"), line))
+
+
+def _replace(module: Module, node: adapter.Import, statements: list[str]) -> Edit:
+    tree, line = module.tree, module.tree.parent(node)
+    if not statements and isinstance(line, cst.SimpleStatementLine) and len(line.body) == 1:
+        block = tree.parent(line)
+        assert isinstance(block, cst.IndentedBlock | cst.Module)
+        stays = [each for each in block.body if not _may_go(each)]
+        if block is tree.root or stays or block.body[0] is not line:
+            return editing.remove_line(tree, line)
+    return editing.replace_statement(tree, node, statements or ["pass"])
+
+
+def _may_go(statement: cst.BaseStatement) -> bool:
+    """Whether some fix might remove the line: an import, or an alias."""
+    match statement:
+        case cst.SimpleStatementLine(body=[cst.Import() | cst.ImportFrom() | cst.Assign()]):
+            return True
+    return False
