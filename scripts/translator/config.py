@@ -64,7 +64,7 @@ class Config:
 
     batch_size: int = _setting(64, _SIZE, "pairs in a step, over all devices")
     epochs: int = _setting(12, _SIZE, "passes over the corpus", may_change=True)
-    learning_rate: float = _setting(0.0015, _POSITIVE, "Adam's, at first", may_change=True)
+    learning_rate: float = _setting(0.001, _POSITIVE, "Adam's, at first", may_change=True)
     steady_epochs: int = _setting(7, _COUNT, "epochs before the rate decays", may_change=True)
     decay: float = _setting(
         0.55, _FACTOR, "the rate's factor for each later epoch", may_change=True

@@ -147,17 +147,19 @@ class Model:
         self, queries: tf.Tensor, memory: Memory, dropout: Dropout
     ) -> tuple[tf.Tensor, tf.Tensor]:
         # Attention does not feed the decoder, so all steps attend in one product.
-        scores = tf.matmul(queries * self._units**-0.25, memory.keys, transpose_b=True)
+        scores = tf.matmul(queries * self._units**-0.5, memory.keys, transpose_b=True)
         attention = tf.nn.softmax(scores + memory.padding)  # [B, T, S]
         context = tf.matmul(attention, memory.values)  # [B, T, 2H]
-        readout = tf.tanh(self._dense("readout", tf.concat([queries, context], 2)))
+        readout = self._dense("readout", tf.concat([queries, context], 2))
+        # Normalised, where a tanh would have to saturate to make the logits large.
+        readout *= tf.math.rsqrt(tf.reduce_mean(tf.square(readout), 2, keepdims=True) + 1e-4)
         rows = tf.reshape(dropout(readout), [-1, self._units])
         logits = tf.matmul(rows, self.weights["target_embedding"], transpose_b=True)
         return tf.nn.bias_add(logits, self.weights["output_bias"]), attention
 
     def _embed(self, side: str, ids: tf.Tensor) -> tf.Tensor:
-        # Stored small, which suits the output layer that shares the target's.
-        return tf.gather(self.weights[f"{side}_embedding"], ids) * self._units**0.5
+        # The output layer wants them small. Scaled to a variance of 1, they saturate the GRUs.
+        return tf.gather(self.weights[f"{side}_embedding"], ids) * self._units**0.25
 
     def _dense(self, name: str, inputs: tf.Tensor) -> tf.Tensor:
         product = tf.tensordot(inputs, self.weights[f"{name}/kernel"], 1)
