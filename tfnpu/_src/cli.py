@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from .. import __version__
 from . import devices
+from .verify import command as verify_command
 from .weights import commands as weights_commands
 
 
@@ -34,6 +35,7 @@ def _parser() -> argparse.ArgumentParser:
     report.set_defaults(run=_devices)
 
     weights_commands.add_to(commands)
+    verify_command.add_to(commands)
     return parser
 
 

@@ -11,9 +11,11 @@ import tensorflow as tf
 from . import cell_protocol, compat, devices, engines
 from .engines.call import Call, keep_state
 from .sequences import Sequences, swap_time_and_batch
+from .verify.hook import watched
 
 
 @compat.skip_autograph
+@watched
 def npu_dynamic_rnn(
     cell: Any,
     inputs: Any,
@@ -65,6 +67,7 @@ def npu_dynamic_rnn(
 
 
 @compat.skip_autograph
+@watched
 def npu_bidirectional_dynamic_rnn(
     cell_fw: Any,
     cell_bw: Any,

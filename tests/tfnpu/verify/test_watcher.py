@@ -1,0 +1,412 @@
+"""What is found in each kind of call, with the watcher in this process."""
+
+import contextlib
+import sys
+import threading
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import tfnpu
+from tfnpu import CudnnCompatibleGRUCell, npu_bidirectional_dynamic_rnn, npu_dynamic_rnn
+from tfnpu._src import compat
+from tfnpu._src.engines import fused
+from tfnpu._src.verify import copies, hook, report, stopping
+from tfnpu._src.verify.reference import Unrolled
+from tfnpu._src.verify.request import Request
+from tfnpu._src.verify.watcher import PATIENCE, Watcher
+
+from ..harness import assert_close, needs_tf1_cells, needs_tf2, random_arrays, session_graph
+from . import cells
+
+v1 = tf.compat.v1
+(INPUTS,) = random_arrays((4, 2, 3))
+MODES = ["session_v1", "session_v2"] if compat.TENSORFLOW_1 else ["session_v1", "function"]
+USUAL_MODE = MODES[0] if compat.TENSORFLOW_1 else "function"
+
+
+@pytest.fixture
+def seen(monkeypatch, tmp_path):
+    findings, stops = [], []
+    watcher = Watcher(str(tmp_path / "script.py"), 2, findings.append, lambda: stops.append(1))
+    monkeypatch.setattr(hook, "watcher", watcher)
+    monkeypatch.setattr(cells, "calls", 0)
+
+    def only():
+        (site,) = report.by_site(findings)
+        return "\n".join(site.lines())
+
+    return SimpleNamespace(
+        only=only, sites=lambda: report.by_site(findings), stops=stops, watcher=watcher
+    )
+
+
+def run(mode, make_cell, inputs=INPUTS, shape=None, **options):
+    def model(inputs):
+        return npu_dynamic_rnn(cell, inputs, dtype=inputs.dtype, **options)
+
+    shape = shape or inputs.shape
+    if mode.startswith("session"):
+        with session_graph(mode == "session_v2"), v1.Session() as session:
+            cell, slot = make_cell(), v1.placeholder(inputs.dtype, shape)
+            results = model(slot)
+            session.run(v1.global_variables_initializer())
+            return session.run(results, {slot: inputs})
+    cell = make_cell()
+    if mode == "function":
+        model = tf.function(model, [tf.TensorSpec(shape, inputs.dtype)], autograph=False)
+    return model(tf.constant(inputs))
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_plain_cell_agrees_in_outputs_states_and_gradients(mode, seen):
+    run(mode, cells.Plain, sequence_length=[4, 2])
+    (site,) = seen.sites()
+    assert site.verdict == "agrees"
+    assert site.site.file == __file__
+    assert site.said("engine") == ["loop"]
+    assert site.findings[-1].largest.keys() == {"outputs", "states", "gradients"}
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize(
+    ("cell", "cause"),
+    [
+        (cells.CountsSteps, "CountsSteps.step ends as 2, but unrolled as 4"),
+        (cells.CountsInAGlobal, "calls ends as 2, but unrolled as 4"),
+        (cells.CountsOutOfSight, "such as a counter"),
+        (cells.KeepsTensors, "len(KeepsTensors.seen) ends as 2, but unrolled as 4"),
+        (cells.ReadsKeptTensors, "len(ReadsKeptTensors.seen)"),
+    ],
+)
+def test_effects_in_a_step_differ(cell, cause, mode, seen):
+    run(mode, cell)
+    assert ": differs" in seen.only()
+    assert cause in seen.only()
+    assert 'engine="unroll"' in seen.only()
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize(
+    ("cell", "cause"),
+    [(cells.MakesVariables, "makes a variable at each step"), (cells.Grows, "the loop failed")],
+)
+def test_a_cell_that_fails_only_in_a_loop_differs(cell, cause, mode, seen):
+    with contextlib.suppress(Exception):  # How and when it fails is up to the stack.
+        run(mode, cell)
+    assert ": differs" in seen.only()
+    assert cause in seen.only()
+
+
+@pytest.mark.parametrize("fetched", [False, True])
+def test_one_kept_tensor_differs_once_it_is_used(fetched, seen):
+    with session_graph(False), v1.Session() as session:
+        cell = cells.KeepsOneTensor()
+        outputs, _ = npu_dynamic_rnn(cell, INPUTS, dtype=tf.float32)
+        session.run(v1.global_variables_initializer())
+        session.run(outputs)
+        with pytest.raises((ValueError, TypeError, tf.errors.OpError)) as failure:
+            session.run(cell.last if fetched else None)
+    seen.watcher.finish(failure.value)
+    assert (": differs" if fetched else ": agrees") in seen.only()
+    assert "KeepsOneTensor.last" in seen.only()
+
+
+@pytest.mark.parametrize(
+    ("cell", "verdict"),
+    [
+        (cells.CountsSteps, "agrees"),
+        (cells.MakesVariables, "agrees"),
+        (cells.ReadsKeptTensors, "agrees"),
+        (cells.CountsOutOfSight, "unchecked"),
+    ],
+)
+@pytest.mark.parametrize("mode", ["session_v1", pytest.param("eager", marks=needs_tf2)])
+def test_python_that_runs_at_every_step_is_no_difference(mode, cell, verdict, seen):
+    run(mode, cell, engine="loop" if mode == "eager" else "unroll")
+    assert f": {verdict}" in seen.only()
+
+
+def test_the_scripts_own_mistakes_are_no_difference(seen):
+    with session_graph(False):
+        cell = cells.Applies(lambda values: values + v1.get_variable("bias", [3]))
+        npu_dynamic_rnn(cell, INPUTS, dtype=tf.float32)
+        with pytest.raises(ValueError, match="already exists"):
+            npu_dynamic_rnn(cell, INPUTS, dtype=tf.float32)
+        with pytest.raises(ValueError, match="Use one of"):
+            npu_dynamic_rnn(cell, INPUTS, dtype=tf.float32, scope="other", engine="fast")
+    assert "built, but never ran" in seen.only()
+
+
+def test_a_wrong_gradient_to_the_weights_alone_is_found(seen, monkeypatch):
+    read = CudnnCompatibleGRUCell._read_weights
+
+    def run_wrongly(call, run_rightly=fused.run):
+        def frozen(cell, dtype):
+            weights = read(cell, dtype)
+            return weights._replace(state_bias=tf.stop_gradient(weights.state_bias))
+
+        with monkeypatch.context() as patch:
+            patch.setattr(CudnnCompatibleGRUCell, "_read_weights", frozen)
+            return run_rightly(call)
+
+    monkeypatch.setattr(fused, "run", run_wrongly)
+    run("session_v1" if compat.TENSORFLOW_1 else "eager", lambda: CudnnCompatibleGRUCell(3))
+    (site,) = seen.sites()
+    assert site.verdict == "differs"
+    assert site.findings[-1].largest["outputs"] < 1e-5 < site.findings[-1].largest["gradients"]
+
+
+@needs_tf2
+@pytest.mark.parametrize(("dtype", "steps"), [("float32", 200), ("float16", 10), ("float64", 10)])
+def test_rounding_is_no_difference(dtype, steps, seen):
+    (inputs,) = random_arrays((steps, 2, 3), dtype=dtype)
+    run("eager", lambda: CudnnCompatibleGRUCell(8, dtype=dtype), inputs)
+    assert ": agrees" in seen.only()
+    assert "fused" in seen.only()
+
+
+DROPOUTS = {
+    "own": lambda: cells.Applies(lambda values: tf.nn.dropout(values, rate=0.5)),
+    "keras": lambda: tf.keras.layers.GRUCell(3, dropout=0.5, recurrent_dropout=0.5),
+}
+
+
+@pytest.mark.parametrize("mode", [USUAL_MODE, pytest.param("eager", marks=needs_tf2)])
+@pytest.mark.parametrize("kind", DROPOUTS)
+def test_dropout_is_no_difference(kind, mode, seen):
+    run(mode, DROPOUTS[kind], training=True)
+    assert ": agrees" in seen.only()
+    assert "writes to variables" not in seen.only()
+
+
+@needs_tf1_cells
+@pytest.mark.parametrize(
+    "options", [{"seed": 1}, {"variational_recurrent": True, "dtype": tf.float32}]
+)
+def test_a_dropout_wrapper_is_no_difference(options, seen):
+    def make_cell():
+        keep, wrappers = v1.placeholder_with_default(0.5, []), v1.nn.rnn_cell
+        return wrappers.DropoutWrapper(wrappers.BasicRNNCell(3), 1.0, keep, keep, **options)
+
+    run("session_v1", make_cell)
+    assert ": agrees" in seen.only()
+    assert ("a seed of its own" in seen.only()) == ("seed" in options)
+
+
+def test_dropout_hides_no_counter(seen):
+    def make_cell():
+        inner = cells.CountsOutOfSight()
+        return cells.Applies(lambda values: tf.nn.dropout(inner.change(values), rate=0.5))
+
+    run(USUAL_MODE, make_cell)
+    assert ": differs" in seen.only()
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        (lambda values: values + tf.random.gamma([3], 1.0), "calls random_gamma"),
+        (lambda values: values + np.nan, "NaN"),
+    ],
+)
+def test_what_cannot_be_compared_is_unchecked(change, reason, seen):
+    run(USUAL_MODE, lambda: cells.Applies(change))
+    assert ": unchecked" in seen.only()
+    assert reason in seen.only()
+
+
+@pytest.mark.parametrize(("steps", "verdict"), [(2, "agrees"), (4, "unchecked")])
+def test_an_unknown_number_of_steps_is_unrolled_up_to_a_limit(steps, verdict, seen, monkeypatch):
+    monkeypatch.setattr(copies, "STEPS_IF_UNKNOWN", 3)
+    run(USUAL_MODE, cells.Plain, INPUTS[:steps], [None, None, 3])
+    assert f": {verdict}" in seen.only()
+
+
+@needs_tf2
+def test_a_call_that_xla_compiles_is_unchecked(seen):
+    cell = cells.Plain()
+    tf.function(lambda: npu_dynamic_rnn(cell, INPUTS, dtype=tf.float32), jit_compile=True)()
+    assert "jit_compile=False" in seen.only()
+
+
+@pytest.mark.parametrize("around", ["cond", "map"])
+def test_a_call_inside_control_flow(around, seen):
+    with session_graph(False), v1.Session() as session:
+        cell = cells.Plain()
+
+        def outputs(inputs):
+            return npu_dynamic_rnn(cell, inputs, dtype=tf.float32)[0]
+
+        if around == "cond":
+            chosen = v1.placeholder_with_default(True, [])
+            result = tf.cond(chosen, lambda: outputs(tf.constant(INPUTS)), lambda: INPUTS * 1)
+        else:
+            result = tf.map_fn(outputs, INPUTS[None])
+        gradients = tf.gradients(result, cell.kernel)
+        session.run(v1.global_variables_initializer())
+        session.run(gradients)
+    assert ": agrees" in seen.only()
+
+
+def test_both_directions_are_one_site(seen):
+    with session_graph(False), v1.Session() as session:
+        ahead, behind = cells.Plain(), cells.CountsOutOfSight()
+        line = sys._getframe().f_lineno + 1
+        results = npu_bidirectional_dynamic_rnn(
+            ahead,
+            behind,
+            INPUTS,
+            dtype=tf.float32,
+        )
+        session.run(v1.global_variables_initializer())
+        session.run(results)
+    assert f"test_watcher.py:{line}: differs" in seen.only()
+
+
+def test_the_reference_is_static_bidirectional_rnn():
+    with session_graph(False), v1.Session() as session:
+        pair, options = (cells.Plain(), cells.Applies(tf.sin)), {"sequence_length": [3, 0]}
+        starts = list(map(tf.constant, random_arrays((2, 3), (2, 3))))
+        for cell in pair:
+            cell.zero_state = None  # static_rnn wants one, even when it is given the state.
+        steps, *states = v1.nn.static_bidirectional_rnn(
+            *pair, tf.unstack(INPUTS), *starts, **options
+        )
+        arguments = (*pair, tf.constant(INPUTS), *starts)
+        ours = Unrolled(4)(Request.of(npu_bidirectional_dynamic_rnn, arguments, options))
+        session.run(v1.global_variables_initializer())
+        assert_close(*session.run([ours, (tf.stack(steps), *states)]))
+
+
+def train_with_side_effects():
+    """Everything that a session's script could notice."""
+    with session_graph(False) as graph, v1.Session() as session:
+        v1.set_random_seed(1)
+        np.random.seed(1)
+        count = tf.Variable(0.0, trainable=False)
+
+        def change(values):
+            v1.add_to_collection(v1.GraphKeys.UPDATE_OPS, values)
+            tf.keras.layers.Activation("tanh")
+            with tf.control_dependencies([count.assign_add(1.0)]):
+                return tf.nn.dropout(values + np.random.rand(), rate=0.5)
+
+        cell, other = cells.Applies(change), cells.CountsSteps()
+        first = tf.keras.layers.Activation("tanh").name
+        outputs, _ = npu_dynamic_rnn(cell, INPUTS, dtype=tf.float32, engine="unroll")
+        outputs, _ = npu_dynamic_rnn(other, outputs, dtype=tf.float32)
+        later = v1.get_variable("later", [3])
+        train = v1.train.GradientDescentOptimizer(0.1).minimize(tf.reduce_sum(outputs * later))
+        session.run(v1.global_variables_initializer())
+        session.run(train)
+        last = tf.keras.layers.Activation("tanh").name
+        keys = graph.get_all_collection_keys()
+        return {
+            "values": {v.name: session.run(v).tolist() for v in v1.global_variables()},
+            "collections": {key: len(v1.get_collection(key)) for key in keys},
+            "layers made": int(last.split("_")[1]) - int([*first.split("_"), 0][1]),
+            "python": (other.step, np.random.rand()),
+        }
+
+
+def test_a_session_script_notices_nothing(seen, monkeypatch):
+    watched = train_with_side_effects()
+    assert [site.verdict for site in seen.sites()] == ["agrees", "differs"]
+    monkeypatch.setattr(hook, "watcher", None)
+    assert watched == train_with_side_effects()
+
+
+@needs_tf2
+@pytest.mark.parametrize("mode", ["eager", "function"])
+def test_later_random_draws_stay_the_same(mode, seen, monkeypatch):
+    def draws():
+        tf.random.set_seed(1)
+        cell = DROPOUTS["own"]()
+
+        def model():
+            return [npu_dynamic_rnn(cell, INPUTS, dtype=tf.float32), tf.random.uniform([2])]
+
+        try:
+            return (model if mode == "eager" else tf.function(model, autograph=False))()
+        finally:
+            tf.random.set_seed(None)
+
+    watched = draws()
+    monkeypatch.setattr(hook, "watcher", None)
+    assert_close(watched, draws(), tolerance=0)
+
+
+class Encoder(tf.keras.layers.Layer):
+    def __init__(self):
+        super().__init__()
+        self.cell = tf.keras.layers.SimpleRNNCell(3, dropout=0.5)
+
+    def build(self, shape):
+        self.cell.build((None, 3))
+        self.built = True
+
+    def call(self, inputs, training=None):
+        options = {"dtype": tf.float32, "time_major": False, "training": training}
+        return npu_dynamic_rnn(self.cell, inputs, **options)[0]
+
+
+def test_fit_with_a_layer_of_ones_own_and_a_gru(seen):
+    with session_graph(False) if compat.TENSORFLOW_1 else contextlib.nullcontext():
+        inputs = tf.keras.Input((2, 3))
+        model = tf.keras.Model(inputs, tfnpu.GRU(1)(Encoder()(inputs)))
+        model.compile("sgd", "mse")
+        model.fit(INPUTS, np.ones((4, 1)), batch_size=2, verbose=0)
+    sites = seen.sites()
+    assert [(site.verdict, site.runs_agreed) for site in sites] == [("agrees", 2)] * 2
+    assert {site.site.file for site in sites} == {__file__}
+    assert len(model.weights) == 9
+
+
+@pytest.mark.parametrize(("another_waits", "runs"), [(False, 2), (True, 2 * PATIENCE)])
+def test_stops_after_the_steps_unless_a_site_has_yet_to_run(another_waits, runs, seen):
+    with session_graph(False), v1.Session() as session:
+        cell = cells.Plain()
+        outputs = npu_dynamic_rnn(cell, INPUTS, dtype=tf.float32)
+        if another_waits:
+            npu_dynamic_rnn(cell, INPUTS, dtype=tf.float32)
+        session.run(v1.global_variables_initializer())
+        for _ in range(runs):
+            session.run(outputs)
+        assert not seen.stops
+        session.run(outputs)
+    assert seen.stops
+    assert seen.sites()[0].runs_agreed == runs
+
+
+def test_does_not_stop_while_a_checkpoint_is_written(monkeypatch, tmp_path):
+    exits, writing, may_finish = [], threading.Event(), threading.Event()
+    monkeypatch.setattr(stopping.os, "_exit", exits.append)
+    monkeypatch.setattr(stopping, "_open_files", list)
+    monkeypatch.setattr(stopping.multiprocessing, "active_children", list)
+    with session_graph(False), v1.Session() as session:
+        saver = v1.train.Saver([tf.Variable(1.0)])
+        session.run(v1.global_variables_initializer())
+        run_quickly = session.run
+
+        def run_slowly(*arguments):
+            writing.set()
+            may_finish.wait()
+            return run_quickly(*arguments)
+
+        def save():
+            with session.graph.as_default():
+                saver.save(session, str(tmp_path / "model"))
+
+        session.run = run_slowly
+        thread = threading.Thread(target=save)
+        thread.start()
+        writing.wait(30)
+        stopping.stop_unless_saving()
+        while_saving = list(exits)
+        may_finish.set()
+        thread.join()
+    stopping.stop_unless_saving()
+    assert (while_saving, exits) == ([], [0])

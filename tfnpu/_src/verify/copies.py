@@ -1,0 +1,191 @@
+"""Computes a call twice more, as a loop and unrolled, and says what is plain before any run."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any, Callable
+
+import tensorflow as tf
+
+from .. import compat
+from .gradients import Results, results_of
+from .python_state import Snapshot
+from .reference import Unrolled
+from .request import Request
+from .sandbox import Sandbox, Variables
+
+# Where a graph does not know its number of steps, this many are unrolled and the rest masked.
+STEPS_IF_UNKNOWN = 64
+
+_MAKES_VARIABLES = "the cell makes a variable at each step, and a loop's steps all share one"
+# Stateful to TensorFlow, but they give the same result each time.
+_REPEATABLE = ("Variable", "VarHandle", "ResourceGather", "TensorArray", "Stack", "Assert")
+
+
+@dataclasses.dataclass
+class Comparison:
+    """What a call's copies showed, and the tensors that are still to be compared.
+
+    Attributes:
+        forms: The loop's results, the unrolled ones and perhaps those again; or none.
+        steps_left_out: How many steps of a run the forms do not cover.
+    """
+
+    forms: list[Results] = dataclasses.field(default_factory=list)
+    steps_left_out: Any = 0
+    differences: list[str] = dataclasses.field(default_factory=list)
+    unchecked: str = ""
+    notes: list[str] = dataclasses.field(default_factory=list)
+
+
+@dataclasses.dataclass
+class _Copy:
+    sandbox: Sandbox
+    results: Results | None = None
+    error: Exception | None = None
+    effects: dict[str, Any] = dataclasses.field(default_factory=dict)
+
+
+class Copies:
+    """Runs a call's cells again, each time from the state that the script's own call began in."""
+
+    def __init__(self, request: Request, before: Snapshot, made: Variables) -> None:
+        self._request, self._before, self._made = request, before, made
+        self._rewinds = True
+
+    def compare(self, traces_steps_once: bool) -> Comparison:
+        """`traces_steps_once` is false if the call ran the cell's Python at every step."""
+        request, steps, left_out = _unrollable(self._request.reusing_variables())
+        obstacle = _obstacle(request, steps)
+        if obstacle:
+            return Comparison(unchecked=obstacle)
+        graph = tf.compat.v1.get_default_graph()
+        older = len(graph.get_operations())
+        reference = Unrolled(steps)
+        unrolled = self._run(reference, request)
+        if unrolled.error and not (unrolled.sandbox.lacked_variable or unrolled.sandbox.refused):
+            self._rewinds = False  # What looked like a step's doing may have been the build's.
+            unrolled = self._run(reference, request)
+        if unrolled.sandbox.lacked_variable and reference.time and traces_steps_once:
+            return Comparison(differences=[_MAKES_VARIABLES])
+        if unrolled.results is None:
+            return Comparison(unchecked=_why_not(unrolled, "unrolled"))
+        doubtful = not traces_steps_once or any(map(_may_vary, graph.get_operations()[older:]))
+
+        loop = self._run(Request.run_loop, request)
+        if loop.results is None:
+            return Comparison(unchecked=_why_not(loop, "run a second time"))
+        found = Comparison([loop.results, unrolled.results], left_out, notes=_notes(loop, unrolled))
+        if doubtful:
+            again = self._run(Unrolled(steps), request)
+            if again.results is None:
+                return Comparison(unchecked=_why_not(again, "unrolled"))
+            found.forms.append(again.results)
+        if traces_steps_once:
+            found.differences = _different_effects(loop.effects, unrolled.effects)
+        return found
+
+    def why_only_the_loop_fails(self) -> list[str] | None:
+        """After the script's call has failed: the likely causes, or None if unrolling fails too."""
+        # A call that made no variable may have failed for want of `reuse`, as static_rnn would.
+        request = self._request.reusing_variables() if self._made else self._request
+        request, steps, _ = _unrollable(request)
+        if _obstacle(request, steps):
+            return None
+        reference = Unrolled(steps)
+        unrolled = self._run(reference, request)
+        if unrolled.sandbox.lacked_variable and reference.time:
+            return [_MAKES_VARIABLES]
+        if unrolled.results is None:
+            return None
+        return [f"the cell's steps change {name}" for name in unrolled.effects]
+
+    def _run(self, compute: Callable[[Request], Any], request: Request) -> _Copy:
+        run, after = _Copy(Sandbox(self._made)), Snapshot(request.cells)
+        try:
+            if self._rewinds:
+                self._before.rewind_steps()
+            start = Snapshot(request.cells)
+            with run.sandbox.entered():
+                run.results = results_of(compute, request)
+            run.effects = {**start.effects(), **run.sandbox.collected}
+        except Exception as error:  # Whatever a cell raises here, the script must go on.
+            run.error = error
+        finally:
+            after.restore()
+        return run
+
+
+def first_line(error: BaseException) -> str:
+    """Keras and AutoGraph put their own lines around the cause."""
+    lines = [line.strip() for line in str(error).splitlines()]
+    wrapping = ("in user code", "in converted code", "Exception encountered", "File ")
+    causes = [line for line in lines if line.startswith(f"{type(error).__name__}:")]
+    plain = [f"{type(error).__name__}: {x}" for x in lines if x and not x.startswith(wrapping)]
+    line = (causes or plain or [type(error).__name__])[0]
+    return line.replace("\x1b[1m", "").replace("\x1b[0m", "")[:300]
+
+
+def _unrollable(request: Request) -> tuple[Request, int, Any]:
+    """The call cut to what can be unrolled, the steps to unroll, and the steps that were cut."""
+    inputs = tf.nest.map_structure(tf.convert_to_tensor, request.inputs)
+    axis, leaves = 0 if request.time_major else 1, tf.nest.flatten(inputs)
+    known = {leaf.shape.as_list()[axis] for leaf in leaves} - {None}
+    if known:
+        return dataclasses.replace(request, inputs=inputs), known.pop(), 0
+    first_steps = (*[slice(None)] * axis, slice(STEPS_IF_UNKNOWN))
+    cut = tf.nest.map_structure(lambda leaf: leaf[first_steps], inputs)
+    left_out = tf.maximum(tf.shape(leaves[0])[axis] - STEPS_IF_UNKNOWN, 0)
+    return dataclasses.replace(request, inputs=cut), STEPS_IF_UNKNOWN, left_out
+
+
+def _obstacle(request: Request, steps: int) -> str:
+    if compat.inside_xla():
+        return "XLA compiles the function around it; verify it with jit_compile=False"
+    if not steps:
+        return "it has no steps, which static_rnn refuses"
+    if any(isinstance(leaf, tf.TensorArray) for leaf in tf.nest.flatten(request.initial_states)):
+        return "its initial state holds a TensorArray, which can be written only once"
+    return ""
+
+
+def _why_not(run: _Copy, attempt: str) -> str:
+    if run.sandbox.refused:
+        return f"the cell calls {run.sandbox.refused}, which cannot be made to repeat its result"
+    assert run.error is not None
+    return f"it cannot be {attempt}: {first_line(run.error)}"
+
+
+def _may_vary(operation: tf.Operation) -> bool:
+    return operation.op_def.is_stateful and not any(x in operation.type for x in _REPEATABLE)
+
+
+def _notes(loop: _Copy, unrolled: _Copy) -> list[str]:
+    notes = sorted(unrolled.sandbox.notes)
+    if unrolled.sandbox.most_uses_of_a_seed > loop.sandbox.most_uses_of_a_seed > 0 and (
+        not tf.executing_eagerly()
+    ):
+        notes.append(
+            "a random operation has a seed of its own, so static_rnn would repeat one draw at "
+            'each step and the loop does not; engine="unroll" keeps that'
+        )
+    for run in (loop, unrolled):
+        if run.results is not None and run.results.gradient_error is not None:
+            return [
+                *notes,
+                f"gradients were not compared: {first_line(run.results.gradient_error)}",
+            ]
+    return notes
+
+
+def _different_effects(loop: dict[str, Any], unrolled: dict[str, Any]) -> list[str]:
+    ends = {
+        name: (loop.get(name, "unchanged"), unrolled.get(name, "unchanged"))
+        for name in {**unrolled, **loop}
+    }
+    return [
+        f"the cell's Python runs twice, not at each step: {name} ends as {ours}, "
+        f"but unrolled as {theirs}"
+        for name, (ours, theirs) in ends.items()
+        if not (tf.is_tensor(ours) or tf.is_tensor(theirs)) and ours != theirs
+    ]

@@ -1,0 +1,212 @@
+"""The Python values that a cell can reach: see what its steps change, and put that back."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import functools
+import inspect
+import numbers
+import threading
+import types
+from typing import Any, Callable, Iterable, Iterator
+
+import tensorflow as tf
+
+from .. import compat
+from .sites import is_users
+
+_ABSENT = object()
+_CONTAINERS = (list, set, collections.deque)
+# Larger containers are data, such as a vocabulary. They are restored, but not searched.
+_MOST_ITEMS_SEARCHED = 1000
+# Keras's bookkeeping is none of the cell's doing, but for what add_loss and add_update put here.
+_FILLED_BY_CELLS = {"_losses", "_updates", "eager_losses"}
+
+
+@dataclasses.dataclass(frozen=True)
+class _Slot:
+    """A place that holds a value or items, and what it held when the snapshot was taken."""
+
+    name: str
+    is_users: bool
+    read: Callable[[], Any]
+    write: Callable[[Any], None]
+    saved: Any
+
+
+class _Items(tuple):  # type: ignore[type-arg]
+    """A container's contents, as opposed to a value that is a tuple."""
+
+
+class Snapshot:
+    """The attributes, containers, globals and closures that are within reach of some cells."""
+
+    def __init__(self, cells: Iterable[Any]) -> None:
+        self._slots: list[_Slot] = []
+        self._mappings: list[tuple[str, Any, set[Any], bool]] = []
+        self._seen: dict[int, Any] = {}
+        self._queue = collections.deque((type(cell).__name__, cell, True) for cell in cells)
+        while self._queue:
+            self._visit(*self._queue.popleft())
+
+    def restore(self) -> None:
+        for slot, _ in list(self._changed()):
+            slot.write(slot.saved)
+
+    def rewind_steps(self) -> None:
+        """Undo what steps have changed since, but not what building the cell has."""
+        for slot, now in list(self._changed()):
+            counted = _is_number(slot.saved) and _is_number(now)
+            collected = isinstance(now, (tuple, *_CONTAINERS)) and isinstance(slot.saved, tuple)
+            kept = _is_tensor(now) and slot.saved is not _ABSENT
+            if slot.is_users and (counted or kept or (collected and not _holds_weights(now))):
+                slot.write(slot.saved)
+
+    def effects(self) -> dict[str, Any]:
+        """What the cell has changed since, by name: a number, a count of items, or a tensor."""
+        found = {}
+        for slot, now in self._changed():
+            if slot.is_users and (_is_number(now) or _is_tensor(now)):
+                found[slot.name] = now
+            elif slot.is_users and isinstance(now, (tuple, dict, *_CONTAINERS)):
+                found[f"len({slot.name})"] = len(now)
+        return found
+
+    def _changed(self) -> Iterator[tuple[_Slot, Any]]:
+        added = [
+            _entry(name, mapping, key, users, _ABSENT)
+            for name, mapping, keys, users in self._mappings
+            for key in list(mapping)
+            if key not in keys
+        ]
+        for slot in (*self._slots, *added):
+            now = slot.read()
+            if not _same(now, slot.saved):
+                yield slot, now
+
+    def _visit(self, name: str, value: Any, users: bool) -> None:
+        if id(value) in self._seen or isinstance(value, (str, bytes, numbers.Number)):
+            return
+        self._seen[id(value)] = value
+        if isinstance(value, dict):
+            self._add_mapping(name + "[{!r}]", value, users)
+        elif isinstance(value, _CONTAINERS):
+            self._add_container(name, value, users)
+        elif isinstance(value, tuple):
+            self._search(name, value, users)
+        elif isinstance(value, types.MethodType):
+            self._search(name, [value.__self__, value.__func__], users)
+        elif isinstance(value, functools.partial):
+            self._search(name, [value.func, *value.args, *value.keywords.values()], users)
+        elif isinstance(value, types.FunctionType):
+            self._add_function(value)
+        elif isinstance(value, type):
+            self._add_class(value)
+        elif _has_state(value):
+            self._add_mapping(name + ".{}", vars(value), is_users(type(value).__module__))
+            self._queue.append((name, type(value), users))
+
+    def _add(self, slot: _Slot) -> None:
+        self._slots.append(slot)
+        self._queue.append((slot.name, slot.saved, slot.is_users))
+
+    def _search(self, name: str, items: Any, users: bool) -> None:
+        if len(items) <= _MOST_ITEMS_SEARCHED:
+            self._queue.extend((f"{name}[{n}]", item, users) for n, item in enumerate(items))
+
+    def _add_mapping(self, name: str, mapping: Any, users: bool) -> None:
+        self._mappings.append((name, mapping, set(mapping), users))
+        if len(mapping) <= _MOST_ITEMS_SEARCHED:
+            for key, value in list(mapping.items()):
+                self._add(_entry(name, mapping, key, users, value))
+
+    def _add_container(self, name: str, container: Any, users: bool) -> None:
+        write = functools.partial(compat.replace_items, container)
+        self._slots.append(_Slot(name, users, lambda: _Items(container), write, _Items(container)))
+        self._search(name, container, users)
+
+    def _add_class(self, cls: type) -> None:
+        for base in filter(lambda base: is_users(base.__module__), cls.__mro__):
+            for key, value in vars(base).items():
+                if isinstance(value, (staticmethod, classmethod, property)):
+                    inner = value.fget if isinstance(value, property) else value.__func__
+                    self._queue.append((key, inner, True))
+                elif key == "__call__" or not key.startswith("__"):
+                    read = functools.partial(vars(base).get, key)
+                    write = functools.partial(setattr, base, key)
+                    self._add(_Slot(f"{base.__name__}.{key}", True, read, write, value))
+
+    def _add_function(self, function: Any) -> None:
+        function = inspect.unwrap(function)
+        if not (isinstance(function, types.FunctionType) and is_users(function.__module__)):
+            return
+        names, namespace = _names_in(function.__code__), function.__globals__
+        used = [namespace[name] for name in names if name in namespace]
+        modules = [
+            vars(m) for m in used if isinstance(m, types.ModuleType) and is_users(m.__name__)
+        ]
+        for holder in (namespace, *modules):
+            for name in sorted(names & holder.keys()):
+                self._add(_entry("{}", holder, name, True, holder[name]))
+        for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
+            read = functools.partial(_contents, cell)
+            self._add(
+                _Slot(name, True, read, functools.partial(setattr, cell, "cell_contents"), read())
+            )
+        self._search(function.__name__, function.__defaults__ or (), True)
+
+
+def _entry(template: str, mapping: Any, key: Any, users: bool, saved: Any) -> _Slot:
+    def write(value: Any) -> None:
+        if value is _ABSENT:
+            mapping.pop(key, None)
+        else:
+            mapping[key] = value
+
+    if isinstance(key, str):
+        users = key in _FILLED_BY_CELLS or (users and not compat.is_keras_bookkeeping(key))
+    name = template[: template.rindex("{")] + template[template.rindex("{") :].format(key)
+    return _Slot(name, users, lambda: mapping.get(key, _ABSENT), write, saved)
+
+
+def _contents(cell: Any) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:  # The variable is not assigned yet.
+        return None
+
+
+def _names_in(code: types.CodeType) -> set[str]:
+    inner = [_names_in(part) for part in code.co_consts if isinstance(part, types.CodeType)]
+    return set(code.co_names).union(*inner)
+
+
+def _has_state(value: Any) -> bool:
+    if isinstance(value, types.ModuleType) or not hasattr(value, "__dict__"):
+        return False
+    holders = (compat.keras.layers.Layer, tf.Module, threading.local, types.SimpleNamespace)
+    return (
+        isinstance(value, holders)
+        or is_users(type(value).__module__)
+        or type(value).__name__ == "RandomGenerator"  # Keras 2 counts its seeds there.
+    )
+
+
+def _same(now: Any, saved: Any) -> bool:
+    if isinstance(now, _Items):
+        return len(now) == len(saved) and all(a is b for a, b in zip(now, saved))
+    return now is saved
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, numbers.Number) and not isinstance(value, bool)
+
+
+def _is_tensor(value: Any) -> bool:
+    return tf.is_tensor(value) and not hasattr(value, "assign")
+
+
+def _holds_weights(items: Any) -> bool:
+    leaves = tf.nest.flatten(list(items))
+    return any(hasattr(leaf, "assign") or hasattr(leaf, "variables") for leaf in leaves)

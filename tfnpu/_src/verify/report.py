@@ -1,0 +1,110 @@
+"""Turns findings into a verdict for each site, and those into text and an exit code."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from typing import Iterable, Iterator
+
+from .findings import NUMBERS_DIFFER, Finding, Site
+
+_GROUPS = ("outputs", "states", "gradients")
+
+
+@dataclasses.dataclass(frozen=True)
+class SiteReport:
+    site: Site
+    findings: list[Finding]
+
+    @property
+    def verdict(self) -> str:
+        if self.said("difference"):
+            return "differs"
+        return "agrees" if self.runs_agreed and not self.said("unchecked") else "unchecked"
+
+    @property
+    def runs_agreed(self) -> int:
+        return sum(finding.agreed for finding in self.findings)
+
+    def said(self, field: str) -> list[str]:
+        return list(dict.fromkeys(filter(None, (getattr(f, field) for f in self.findings))))
+
+    def lines(self) -> Iterator[str]:
+        yield f"{_short(self.site.file)}:{self.site.line}: {self.verdict}"
+        for label, text in self._rows():
+            yield f"  {label + ':':<10}{_printable(text)}"
+
+    def _rows(self) -> Iterator[tuple[str, str]]:
+        engines = self.said("engine")
+        if engines:
+            yield "cell", self.site.cell
+            yield "engine", ", ".join(engines)
+        runs = [finding.largest for finding in self.findings if finding.largest]
+        if runs:
+            gaps = {group: [run[group] for run in runs if group in run] for group in _GROUPS}
+            largest = ", ".join(f"{group} {max(gap):.2g}" for group, gap in gaps.items() if gap)
+            yield "largest", f"{largest} (differences over {_count(len(runs), 'step')})"
+        if self.verdict == "differs":
+            yield from self._causes(engines)
+        elif self.verdict == "unchecked":
+            later = "If that comes later, raise --steps"
+            never = f"it was {'built, but never ran' if engines else 'never reached'}. {later}"
+            yield from (("reason", reason) for reason in self.said("unchecked") or [never])
+        yield from (("note", note) for note in self.said("note"))
+
+    def _causes(self, engines: list[str]) -> Iterator[tuple[str, str]]:
+        causes = [cause for cause in self.said("difference") if cause != NUMBERS_DIFFER]
+        if causes or "loop" in engines:
+            guess = "probably Python in the cell's step, such as a counter, which a loop runs twice"
+            yield from (("cause", cause) for cause in causes or [f"{NUMBERS_DIFFER}: {guess}"])
+            yield "way out", 'pass engine="unroll" to this call'
+        else:
+            guess = "either the model amplifies rounding, or this is a fault in tfnpu"
+            other = "loop" if engines == ["unroll"] else "unroll"
+            yield "cause", f"{NUMBERS_DIFFER}: {guess}"
+            yield "way out", f'pass engine="{other}" to this call, and verify again'
+
+
+def by_site(findings: Iterable[Finding]) -> list[SiteReport]:
+    grouped: dict[Site, list[Finding]] = {}
+    for finding in findings:
+        grouped.setdefault(finding.site, []).append(finding)
+    reached = {site[:2] for site in grouped if site.cell}
+    sites = [site for site in sorted(grouped) if site.cell or site[:2] not in reached]
+    return [SiteReport(site, grouped[site]) for site in sites]
+
+
+def exit_code(reports: list[SiteReport], script_failed: bool) -> int:
+    if any(report.verdict == "differs" for report in reports):
+        return 1
+    return 2 if script_failed or not any(report.runs_agreed for report in reports) else 0
+
+
+def text(reports: list[SiteReport], script_status: int) -> str:
+    verdicts = [report.verdict for report in reports]
+    agree, differ, unchecked = map(verdicts.count, ("agrees", "differs", "unchecked"))
+    lines = [line for report in reports for line in report.lines()]
+    lines.append(
+        f"{_count(len(reports), 'call site')}: {agree} agree{'s' * (agree == 1)}, "
+        f"{differ} differ{'s' * (differ == 1)}, {unchecked} unchecked."
+    )
+    if script_status:
+        how = "with exit code" if script_status > 0 else "on signal"
+        lines.append(f"The script failed {how} {abs(script_status)}.")
+    elif not reports:
+        lines.append("Nothing was compared: the script did not call tfnpu's npu_dynamic_rnn.")
+    elif exit_code(reports, False) == 2:
+        lines.append("Nothing was compared in full.")
+    return "\n".join(lines)
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
+def _short(file: str) -> str:
+    return _printable(os.path.relpath(file) if file.startswith(os.getcwd() + os.sep) else file)
+
+
+def _printable(text: str) -> str:
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

@@ -1,0 +1,75 @@
+"""Where the user's code calls a loop: on the stack, and in source that has not run."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import os
+import sys
+import sysconfig
+from pathlib import Path
+from types import FrameType
+from typing import Iterator
+
+from .. import compat
+
+_LOOPS = {"npu_dynamic_rnn", "npu_bidirectional_dynamic_rnn"}
+_FRAMEWORKS = {"tfnpu", "tensorflow", "tensorflow_core", "keras", "tf_keras", "numpy", "builtins"}
+_STANDARD_LIBRARY = sysconfig.get_paths()["stdlib"] + os.sep
+
+
+@functools.lru_cache(maxsize=None)
+def is_users(module: str | None) -> bool:
+    """Whether the module of this name is neither a framework nor in the standard library."""
+    if module is None or module.partition(".")[0] in (*_FRAMEWORKS, *sys.builtin_module_names):
+        return False
+    file = getattr(sys.modules.get(module), "__file__", None) or ""
+    return not file.startswith(_STANDARD_LIBRARY) or _is_installed(file)
+
+
+def frames(frame: FrameType | None) -> Iterator[FrameType]:
+    while frame is not None:
+        yield frame
+        frame = frame.f_back
+
+
+def caller() -> tuple[str, int]:
+    """The file and line of the innermost user's code that is running."""
+    stack = list(frames(sys._getframe()))
+    frame = next((f for f in stack if is_users(f.f_globals.get("__name__"))), stack[-1])
+    file, line = compat.before_autograph(frame.f_code.co_filename, frame.f_lineno, stack)
+    return os.path.abspath(file), line
+
+
+def start_of_call(file: str, line: int) -> int:
+    """The first line of the loop's call on `line`. Python 3.7 points at its last argument."""
+    return max((lines.start for lines in calls_in(file) if line in lines), default=line)
+
+
+def project_files(script: str) -> list[str]:
+    """The script, and the modules that it has imported from its folder or below."""
+    folder = os.path.dirname(script) + os.sep
+    modules = [module for name, module in list(sys.modules.items()) if is_users(name)]
+    files = {os.path.abspath(getattr(module, "__file__", None) or os.sep) for module in modules}
+    return [script, *(f for f in sorted(files) if f.startswith(folder) and not _is_installed(f))]
+
+
+@functools.lru_cache(maxsize=None)
+def calls_in(file: str) -> list[range]:
+    """The lines of each call of a loop in a source file."""
+    try:
+        nodes = list(ast.walk(ast.parse(Path(file).read_bytes())))
+    except (OSError, SyntaxError, ValueError):
+        return []
+    aliases = [node for node in nodes if isinstance(node, ast.alias) and node.name in _LOOPS]
+    names = _LOOPS | {alias.asname for alias in aliases if alias.asname}
+    return [
+        range(node.lineno, 1 + max(getattr(part, "lineno", 0) for part in ast.walk(node)))
+        for node in nodes
+        if isinstance(node, ast.Call)
+        and getattr(node.func, "attr", getattr(node.func, "id", None)) in names
+    ]
+
+
+def _is_installed(file: str) -> bool:
+    return not {"site-packages", "dist-packages"}.isdisjoint(Path(file).parts)

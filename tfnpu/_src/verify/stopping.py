@@ -1,0 +1,44 @@
+"""Ends the script from wherever it is, even inside a session's run."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import io
+import multiprocessing
+import os
+import re
+import sys
+
+from . import sites
+
+_SAVES = re.compile(r"_?(save|export|write)(_|$)|_?(async_save|maybe_save)")
+
+
+def stop_unless_saving() -> None:
+    """Exit at once, since a script can catch an exception and its threads can outlive one.
+
+    Returns if TensorFlow or Keras is writing a checkpoint, so try again later.
+    """
+    if _is_saving():
+        return
+    for stream in (sys.stdout, sys.stderr, *_open_files()):
+        with contextlib.suppress(Exception):
+            stream.flush()
+    if _is_saving():
+        return
+    for worker in multiprocessing.active_children():
+        worker.terminate()
+    os._exit(0)
+
+
+def _open_files() -> list[io.IOBase]:
+    return [each for each in gc.get_objects() if issubclass(type(each), io.IOBase)]
+
+
+def _is_saving() -> bool:
+    return any(
+        _SAVES.match(frame.f_code.co_name) and not sites.is_users(frame.f_globals.get("__name__"))
+        for innermost in sys._current_frames().values()
+        for frame in sites.frames(innermost)
+    )

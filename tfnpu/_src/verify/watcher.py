@@ -1,0 +1,170 @@
+"""Follows the loops of a running script, and stops it once they have been compared enough."""
+
+from __future__ import annotations
+
+import atexit
+import collections
+import contextlib
+import functools
+import json
+import sys
+import threading
+import warnings
+from pathlib import Path
+from typing import Any, Callable, Iterator
+from unittest import mock
+
+import tensorflow as tf
+
+from .. import compat, engines
+from . import checks, findings, sandbox, sites, stopping
+from .copies import Copies, first_line
+from .findings import Finding, Site
+from .python_state import Snapshot
+from .request import Request
+
+# While a site has yet to run, the script gets this many times --steps to reach it.
+PATIENCE = 10
+
+_UNSEEN_BY_XLA = (
+    "tfnpu verify cannot count the runs of a call that XLA compiles, so it may not stop the "
+    "script. Press Ctrl-C for the report."
+)
+
+
+class Watcher:
+    def __init__(
+        self, script: str, steps: int, record: Callable[[Finding], None], stop: Callable[[], None]
+    ) -> None:
+        self._script, self._steps, self._record, self._stop = script, steps, record, stop
+        self._building, self._counting = threading.RLock(), threading.Lock()
+        self._site_runs: dict[Site, int] = {}
+        self._loop_runs: collections.Counter[Any] = collections.Counter()
+        # Holds on to the cells, so that no other object gets their ids.
+        self._cells: dict[int, Any] = {}
+        self._layer_sites: dict[int, tuple[str, int]] = {}
+        self._kept: list[tuple[Site, str, str]] = []
+
+    @classmethod
+    def for_this_process(cls, settings: str) -> Watcher:
+        script, steps, log = json.loads(settings)
+        record = functools.partial(findings.append, Path(log))
+        watcher = cls(script, steps, record, stopping.stop_unless_saving)
+        atexit.register(lambda: watcher.finish(getattr(sys, "last_value", None)))
+        return watcher
+
+    def call(self, loop: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        """Make the script's call, and have it compared whenever it runs."""
+        request = Request.of(loop, args, kwargs)
+        with self._building:
+            site = self._site_of(request)
+            before = Snapshot(request.cells)
+            made: sandbox.Variables = {}
+            copies = Copies(request, before, made)
+            try:
+                with sandbox.recording_variables(made), _engines_chosen() as chosen:
+                    results = loop(*args, **kwargs)
+            except Exception as error:
+                if "loop" in chosen and not tf.executing_eagerly():
+                    self._explain_failure(site, copies, error)
+                raise
+            self._announce(site, chosen)
+            traces_steps_once = "loop" in chosen and not tf.executing_eagerly()
+            if traces_steps_once:
+                self._note_kept_tensors(site, before)
+            with _out_of_the_way():
+                comparison = copies.compare(traces_steps_once)
+                for difference in comparison.differences:
+                    self._record(Finding(site, difference=difference))
+                for note in comparison.notes:
+                    self._record(Finding(site, note=note))
+                if compat.inside_xla():  # It cannot call back into Python.
+                    self._record(Finding(site, unchecked=comparison.unchecked))
+                    warnings.warn_explicit(_UNSEEN_BY_XLA, RuntimeWarning, site.file, site.line)
+                    return results
+                identity = (site, id(request.cells[0])) if tf.executing_eagerly() else object()
+                on_run = functools.partial(self._count, identity)
+                return checks.attach(results, comparison, site, on_run)
+
+    def finish(self, error: BaseException | None = None) -> None:
+        """List the calls that were never reached, and see if a loop caused the script's `error`."""
+        for site in self._unreached():
+            self._record(Finding(site))
+        for site, holder, tensor in self._kept:
+            if error is not None and (tensor in str(error) or "while" in str(error)):
+                cause = f"the cell keeps a tensor from its steps in {holder}, and the script failed"
+                self._record(Finding(site, difference=f"{cause}: {first_line(error)}"))
+
+    def _site_of(self, request: Request) -> Site:
+        place, cell = sites.caller(), request.cells[0]
+        self._cells[id(cell)] = cell
+        line = sites.start_of_call(*place)
+        if not any(line == lines.start for lines in sites.calls_in(place[0])):
+            # A layer such as tfnpu.GRU made the call. Building it and `fit` are the same site.
+            return Site(*self._layer_sites.setdefault(id(cell), place), request.describe_cells())
+        return Site(place[0], line, request.describe_cells())
+
+    def _announce(self, site: Site, chosen: list[str]) -> None:
+        with self._counting:
+            self._site_runs.setdefault(site, 0)
+        for engine in chosen:
+            self._record(Finding(site, engine=engine))
+
+    def _explain_failure(self, site: Site, copies: Copies, error: Exception) -> None:
+        with _out_of_the_way():
+            causes = copies.why_only_the_loop_fails()
+        if causes is not None:
+            self._record(Finding(site, "loop", difference=f"the loop failed: {first_line(error)}"))
+            for cause in causes:
+                self._record(Finding(site, difference=cause))
+
+    def _note_kept_tensors(self, site: Site, before: Snapshot) -> None:
+        """Many cells leave a tensor in an attribute. That is harmless until something uses it."""
+        for holder, value in before.effects().items():
+            if tf.is_tensor(value) and compat.made_in_control_flow(value):
+                self._kept.append((site, holder, value.op.name))
+                note = f"{holder} holds a tensor from inside the loop, which the script cannot use"
+                self._record(Finding(site, note=note))
+
+    def _count(self, loop: Any, finding: Finding) -> None:
+        """Stop at the start of the run after the last, so that the script finishes that one."""
+        with self._counting:
+            self._loop_runs[loop] += 1
+            self._site_runs[finding.site] += 1
+            out_of_patience = self._site_runs[finding.site] > PATIENCE * self._steps
+            if out_of_patience or (self._loop_runs[loop] > self._steps and not self._waiting()):
+                if not finding.agreed:
+                    self._record(finding)
+                self.finish()
+                self._stop()
+            else:
+                self._record(finding)
+
+    def _waiting(self) -> bool:
+        return not all(self._site_runs.values()) or bool(self._unreached())
+
+    def _unreached(self) -> list[Site]:
+        reached = {site[:2] for site in self._site_runs}
+        files = sites.project_files(self._script)
+        written = [(file, lines.start) for file in files for lines in sites.calls_in(file)]
+        return [Site(*place) for place in written if place not in reached]
+
+
+@contextlib.contextmanager
+def _engines_chosen() -> Iterator[list[str]]:
+    chosen, choose = [], engines.choose
+
+    def choose_and_note(*arguments: Any) -> engines.Choice:
+        choice = choose(*arguments)
+        chosen.append(choice.engine)
+        return choice
+
+    with mock.patch.object(engines, "choose", choose_and_note):
+        yield chosen
+
+
+@contextlib.contextmanager
+def _out_of_the_way() -> Iterator[None]:
+    """Keep new operations from taking the names and seeds that the script's would get."""
+    with tf.name_scope("tfnpu_verify"), compat.operation_seeds_kept():
+        yield
