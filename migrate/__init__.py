@@ -1,1 +1,6 @@
-"""The codemod behind `tfnpu-migrate`. docs/migrate.md maps its modules."""
+"""The codemod behind `tfnpu-migrate`. That command is its only public interface.
+
+Every module here is private and may change in any release. docs/migrate.md maps them.
+"""
+
+__all__: "list[str]" = []

@@ -61,6 +61,13 @@ def is_star(node: Import) -> bool:
     return isinstance(node.names, cst.ImportStar)
 
 
+def is_under_try(module: Module, node: cst.CSTNode) -> bool:
+    """Whether the file may already cope with a failure there."""
+    return any(
+        isinstance(outer, cst.Try) and outer.handlers for outer in module.tree.ancestors(node)
+    )
+
+
 def leaked_path(node: Import, name: str) -> str | None:
     """Where a name of `npu_init` really comes from, if that is not the adapter."""
     if not (isinstance(node, cst.ImportFrom) and module_of(node) in api.ASCEND_STAR_IMPORTS):

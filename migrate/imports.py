@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from . import api, unused
+from . import api, editing, environment, unused
 from .findings import Edit, Finding
 from .module import Module
 from .names import imported_names, module_of
@@ -34,11 +34,17 @@ def update(module: Module, applied: list[Finding]) -> list[Edit]:
     edits = unused.remove(module, fixes) + fixes
     added: list[Edit] = []
     for wanted in sorted({name for finding in applied for name in finding.needs}):
-        first_use = min(finding.line for finding in applied if wanted in finding.needs)
+        uses = [finding.line for finding in applied if wanted in finding.needs]
+        first_use = min(uses)
         is_supplied = any(wanted in f.supplies and f.line < first_use for f in applied)
-        if not (is_supplied or is_imported(module, wanted, first_use)):
-            earlier = _imports_before(module, first_use)
-            added += _insert(module, import_line(module, wanted), earlier, edits)
+        if is_supplied or is_imported(module, wanted, first_use):
+            continue
+        line, earlier = import_line(module, wanted), _imports_before(module, first_use)
+        late = environment.late_tensorflow_imports(module, earlier, uses, edits)
+        if late and wanted != "tf":
+            added += [editing.add_line_after(module.tree, each, line) for each in late]
+        else:
+            added += _insert(module, line, earlier, edits)
     return added + edits
 
 

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 import libcst as cst
 from libcst import metadata
 
+from . import environment
 from .errors import Declined
 from .module import Module
 from .sessions import path_of
 
 _FRAMEWORK = re.compile(r"(tensorflow|keras|tf_keras)(\.|$)")
 _SET_UP = re.compile(
-    r"os\.(putenv|environ\.(setdefault|update|pop))"
-    r"|tensorflow\.(config\.(\w+\.)*(set|enable|disable)_\w+"
+    r"tensorflow\.(config\.(\w+\.)*(set|enable|disable)_\w+"
     r"|(enable|disable)_(v2_behavior|eager_execution))"
 )
 _SEED = re.compile(r".*\.set_(random_)?seed")
@@ -41,7 +41,7 @@ class Point:
     seed: cst.BaseStatement | None = None
     """An earlier statement that sets a seed."""
     hides_set_up: bool = False
-    """The statement has set-up of its own, which cannot be told apart from its tensors."""
+    """There is more set-up among the first tensors, or after them."""
 
 
 def point(module: Module) -> Point | None:
@@ -53,7 +53,7 @@ def point(module: Module) -> Point | None:
     body = module.tree.root.body
     first = next((i for i, each in enumerate(body) if _imports_framework(module, each)), None)
     guard = next((each for each in body if _is_guard(each)), None)
-    if first is None or not (guard or _runs_unguarded(module)):
+    if first is None or _picks_another_backend(module) or not (guard or _runs_unguarded(module)):
         return None
     found = _search(module, body[first:], None, ())
     if found is None or guard is None or module.tree.contains(guard, found.before):
@@ -61,6 +61,12 @@ def point(module: Module) -> Point | None:
     if found.before in body and module.options.taken_by_importers is not None:
         raise Declined("other files import this one, and it makes tensors as it is imported")
     return found
+
+
+def _picks_another_backend(module: Module) -> bool:
+    """Keras on JAX or PyTorch has no use for TensorFlow's devices, and may run without it."""
+    strings = {string.raw_value for string in module.tree.all(cst.SimpleString)}
+    return "KERAS_BACKEND" in strings and "tensorflow" not in strings
 
 
 def _is_guard(statement: cst.BaseStatement) -> bool:
@@ -124,7 +130,7 @@ def _search(
 ) -> Point | None:
     """As early as the set-up allows, because a call into another file may make tensors."""
     found = None
-    for statement in body:
+    for index, statement in enumerate(body):
         effects = _effects(module, statement)
         if _is_docstring(statement):
             continue
@@ -137,7 +143,8 @@ def _search(
             continue
         found = found or Point(statement, seed)
         if effects.makes_tensors or _is_guard(statement):
-            return Point(found.before, found.seed, effects.sets_up)
+            is_late = any(_effects(module, each).sets_up for each in body[index:])
+            return Point(found.before, found.seed, is_late)
         if effects.sets_up or (not entered and _has_imports(module, statement)):
             found = None
         seed = statement if effects.seeds else seed
@@ -181,12 +188,7 @@ def _find_effects(module: Module, code: cst.CSTNode) -> _Effects:
             seen.add(definition)
             nodes += module.tree.below(definition.body)
     called = [path_of(module, node.func) for node in nodes if isinstance(node, cst.Call)]
-    sets_environment = any(
-        isinstance(node, cst.Subscript)
-        and path_of(module, node.value) == "os.environ"
-        and module.flow.is_written(node)
-        for node in nodes
-    )
+    sets_environment = any(environment.is_written_by(module, node) for node in nodes)
     return _Effects(
         sets_up=sets_environment or any(map(_SET_UP.fullmatch, called)),
         makes_tensors=any(

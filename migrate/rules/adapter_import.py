@@ -61,12 +61,15 @@ def check(module: Module) -> Iterator[Finding]:
     if not found:
         return
     uses = adapter.uses(module)
-    going = [node for node in found if not _is_guarded(module, node)]
+    going = [node for node in found if not adapter.is_under_try(module, node)]
     switches = _switches_to_v1(module) if going == found else []
+
+    def is_harmless(read: cst.CSTNode) -> bool:
+        is_optional = not going and adapter.is_under_try(module, read)
+        return is_optional or any(tree.contains(switch, read) for switch in switches)
+
     ties = [
-        name
-        for name, reads in uses.ties.items()
-        if not reads or not all(any(tree.contains(s, read) for s in switches) for read in reads)
+        name for name, reads in uses.ties.items() if not (reads and all(map(is_harmless, reads)))
     ]
     if ties:
         message = (
@@ -106,12 +109,6 @@ def _removal(
 def _first_fixed_line(module: Module) -> int:
     start = min((edit.start for edit in module.planned), default=len(module.tree.text))
     return Lines(module.tree.text).place(start)[0]
-
-
-def _is_guarded(module: Module, node: adapter.Import) -> bool:
-    return any(
-        isinstance(outer, cst.Try) and outer.handlers for outer in module.tree.ancestors(node)
-    )
 
 
 def _switches_to_v1(module: Module) -> list[cst.Expr]:

@@ -25,10 +25,11 @@ if the set-up is there, unless tensors are made before that. What other files do
 
 An entry script imports TensorFlow or Keras at its top level, and has that `__main__` test, is a
 notebook, or trains, predicts or prints at its top level while no other file of the run imports it.
-One that makes its own sessions is left to [NPU101](NPU101.md).
+One that makes its own sessions is left to [NPU101](NPU101.md), and one that sets `KERAS_BACKEND` to
+another backend is skipped.
 
 `npu_device.open().as_default()` becomes `tfnpu.select_device()` in any file, and `open(1)` becomes
-`select_device("npu:1")`.
+`select_device("npu:1")`. One under `try` stays, because the file may count on its error.
 
 ## When a script is left alone
 
@@ -54,7 +55,7 @@ _PLACERS = {_OPEN, "tfnpu.select_device", "tfnpu.place_sessions", "tfnpu.session
 def check(module: Module) -> Iterator[Finding]:
     placers = [c for c in module.tree.all(cst.Call) if path_of(module, c.func) in _PLACERS]
     for call in placers:
-        if path_of(module, call.func) == _OPEN:
+        if path_of(module, call.func) == _OPEN and not adapter.is_under_try(module, call):
             yield from _replace_open(module, call)
     if placers or sessions.makers(module) or any(map(adapter.is_for_sessions, adapter.of(module))):
         return

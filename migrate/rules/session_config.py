@@ -33,7 +33,8 @@ exports a graph with `# noqa: NPU101`.
 - The config is changed after a `RunConfig` or a session creator has taken it, which a copy would
   miss.
 
-Call `tfnpu.place_sessions()` once instead, and mark the call with `# noqa: NPU101`.
+Call `tfnpu.place_sessions()` once instead, and mark the call with `# noqa: NPU101`. Do the same
+for sessions that this rule does not see: those of a subclass, a `functools.partial` or a library.
 """
 
 from collections.abc import Iterator

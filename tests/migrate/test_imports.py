@@ -35,10 +35,10 @@ def test_takes_another_name_if_a_star_import_comes_later():
 
 @pytest.mark.parametrize("header", ["#!/usr/bin/env python\n", '"""Docstring."""\n'])
 def test_goes_at_the_top_of_a_file_without_imports(header):
-    def function(code):
+    def cached(code):
         return "@cached\ndef f():\n" + indent(TF + code, "    ")
 
-    assert migrate(header + function(UNROLLED)).text == header + OURS + function(LOOP)
+    assert migrate(header + cached(UNROLLED)).text == header + OURS + cached(LOOP)
 
 
 @pytest.mark.parametrize(
@@ -87,3 +87,29 @@ def test_keeps_imports_that_are_used_or_fill_a_block_and_those_that_were_unused(
     code = "from tensorflow import nn\n" + code
     result = rewritten(TF + code + UNROLLED.replace("tf.nn.", "rnn."))
     assert result.replace(OURS, "") == TF + code + LOOP
+
+
+LEGACY = "os.environ['TF_USE_LEGACY_KERAS'] = '1'\n"
+
+
+def function(name, code):
+    return f"def {name}(cell, x):\n" + indent(code, "    ")
+
+
+def test_follows_tensorflow_into_functions_if_the_file_sets_the_environment():
+    def script(code):
+        return "import os\n" + function("f", code) + function("g", code) + LEGACY
+
+    assert migrate(script(TF + UNROLLED)).text == script(TF + OURS + LOOP)
+
+
+def test_follows_a_later_import_of_tensorflow_if_the_file_sets_the_environment():
+    before = "import os\n" + function("f", UNROLLED) + LEGACY + TF
+    assert migrate(before).text == "import os\n" + function("f", LOOP) + LEGACY + TF + OURS
+
+
+def test_stays_at_the_top_if_tensorflow_is_imported_in_a_branch():
+    def script(code):
+        return function("f", "if x:\n    " + TF + code) + LEGACY
+
+    assert migrate("import os\n" + script(UNROLLED)).text == "import os\n" + OURS + script(LOOP)

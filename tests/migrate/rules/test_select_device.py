@@ -39,6 +39,10 @@ def test_goes_between_the_set_up_and_the_first_tensor(script):
         (TF + "from . import data\n" + FIT, None),
         (TF + "tf.compat.v1.Session()\n" + FIT, None),
         (STAR + TF + FIT, None),
+        (
+            "import os\nos.environ['KERAS_BACKEND'] = 'jax'\nimport keras\nkeras.Model().fit(x)\n",
+            None,
+        ),
         ("import sklearn  # No tensorflow.\nmodel.fit(x)\n", None),
     ],
 )
@@ -75,3 +79,21 @@ def test_a_handle_that_is_kept_is_a_tie():
         handle = npu_device.open().as_default()
     """)
     assert reason(code).endswith("by npu_device.open")
+
+
+def test_warns_of_gpus_that_are_chosen_after_the_model_is_built():
+    code = f"import os\n{TF}model = tf.keras.Model()\nos.environ['CUDA_VISIBLE_DEVICES'] = '1'\n"
+    [finding] = place(code + "model.fit(x)\n", CODE).applied
+    assert "move that above it" in finding.notes[0]
+
+
+def test_an_open_whose_failure_is_handled_stays():
+    code = dedent("""\
+        try:
+            import npu_device
+            npu_device.open().as_default()
+            on_npu = True
+        except (ImportError, RuntimeError):
+            on_npu = False
+    """)
+    assert place(code).findings == []
