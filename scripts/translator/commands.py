@@ -70,7 +70,8 @@ def speed(options: argparse.Namespace) -> None:
     with TrainingSet(config, vocabularies, where.fixed_shapes) as examples:
         batches = list(examples.batches(epoch=1).take(options.batches))
     sizes = [len(vocabulary) for vocabulary in vocabularies]
-    print(*compare(config, sizes, batches, [where.engine], options.rounds), sep="\n")
+    engines = ["native", "auto"] if where.engine == "native" else [where.engine]
+    print(*compare(config, sizes, batches, engines, options.rounds), sep="\n")
 
 
 def _load(options: argparse.Namespace) -> tuple[Translator, Config]:

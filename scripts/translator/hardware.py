@@ -59,12 +59,24 @@ def start(device: str | None, npu_mode: bool, replicas: int = 1, cluster: bool =
     fixed_shapes = npu_mode or placement.kind == "npu"
     if fixed_shapes:
         tf.config.optimizer.set_jit(False)
-    description = f"{placement.kind}:{placement.index}, replicas: {strategy.num_replicas_in_sync}"
-    if fixed_shapes:
-        description += ", fixed shapes, no XLA"
-    return Hardware(
-        description, strategy, is_chief, fixed_shapes, "loop" if fixed_shapes else "auto"
+    engine = "loop" if fixed_shapes else _cpu_engine() if placement.kind == "cpu" else "auto"
+    description = (
+        f"{placement.kind}:{placement.index}, replicas: {strategy.num_replicas_in_sync}, "
+        f"engine: {engine}{', fixed shapes, no XLA' if fixed_shapes else ''}"
     )
+    return Hardware(description, strategy, is_chief, fixed_shapes, engine)
+
+
+def _cpu_engine() -> str:
+    """The C kernel, which "auto" keeps out of graphs in case they are exported. Ours are not."""
+    if os.environ.get("TFNPU_ENGINE"):
+        return "auto"
+    try:
+        cell = tfnpu.CudnnCompatibleGRUCell(1)
+        tfnpu.npu_dynamic_rnn(cell, tf.zeros([1, 1, 1]), dtype=tf.float32, engine="native")
+    except ValueError:  # tfnpu was installed without it.
+        return "auto"
+    return "native"
 
 
 def _mirror(kind: str, replicas: int) -> tf.distribute.Strategy:

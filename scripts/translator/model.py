@@ -72,7 +72,7 @@ class Model:
         ]
         self._decoder = [self._add_cell(f"decoder_{n}", units) for n in layers]
         self._add_dense("bridge", 2 * units, len(layers) * units)
-        self._add_dense("keys", 2 * units, units)
+        self._add_kernel("keys", 2 * units, units)  # Softmax would cancel a bias.
         self._add_dense("readout", 3 * units, units)
         self._add("output_bias", np.zeros(target_size))
 
@@ -105,8 +105,8 @@ class Model:
         values = dropout(tf.transpose(outputs, [1, 0, 2]))
         padding = _IGNORED * (1 - tf.sequence_mask(lengths, tf.shape(source)[1], tf.float32))
         states = tf.tanh(self._dense("bridge", tf.concat(last_states, 1)))
-        memory = Memory(self._dense("keys", values), values, padding[:, None])
-        return memory, tf.split(states, len(self._decoder), axis=1)
+        keys = tf.tensordot(values, self.weights["keys/kernel"], 1)
+        return Memory(keys, values, padding[:, None]), tf.split(states, len(self._decoder), axis=1)
 
     def step(
         self, memory: Memory, previous: tf.Tensor, states: list[tf.Tensor]
@@ -168,9 +168,12 @@ class Model:
     def _add(self, name: str, value: np.ndarray) -> None:
         self.weights[name] = tf.Variable(value.astype(np.float32), name=name)
 
-    def _add_dense(self, name: str, depth: int, width: int) -> None:
+    def _add_kernel(self, name: str, depth: int, width: int) -> None:
         limit = (6 / (depth + width)) ** 0.5
         self._add(f"{name}/kernel", self._random.uniform(-limit, limit, [depth, width]))
+
+    def _add_dense(self, name: str, depth: int, width: int) -> None:
+        self._add_kernel(name, depth, width)
         self._add(f"{name}/bias", np.zeros(width))
 
     def _add_cell(self, name: str, depth: int) -> tfnpu.CudnnCompatibleGRUCell:

@@ -6,6 +6,7 @@ import itertools
 import math
 import statistics
 import time
+import warnings
 from typing import Any, Iterator, Mapping, Sequence
 
 import numpy as np
@@ -17,6 +18,9 @@ from .learner import Learner
 from .model import Model, variable_of
 
 KERAS = "keras.layers.GRU"
+
+# Keras warns that it passes no mask on to later layers, which need none.
+warnings.filterwarnings("ignore", "Layer .* was passed an input with a mask")
 
 
 class StaticRNNModel(Model):

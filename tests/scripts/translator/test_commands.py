@@ -1,0 +1,255 @@
+"""The commands, on the bundled task."""
+
+import io
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from scripts.translator.__main__ import main
+from scripts.translator.config import TOY_DATA
+from scripts.translator.learner import Learner
+from scripts.translator.run_folder import RunFolder
+
+ROOT = Path(__file__).parents[3]
+SOURCES = (TOY_DATA / "dev.ja").read_text(encoding="utf-8").splitlines()
+REFERENCES = (TOY_DATA / "dev.en").read_text(encoding="utf-8").splitlines()
+
+
+def nmt(*arguments):
+    return main([str(argument) for argument in arguments])
+
+
+def spawn(*arguments, **variables):
+    command = [sys.executable, "-m", "scripts.translator", *map(str, arguments)]
+    return subprocess.Popen(command, cwd=ROOT, env={**os.environ, **variables})
+
+
+def arrays(run):
+    with np.load(run / "last.npz") as stored:
+        return {name: stored[name] for name in stored if name != "progress"}
+
+
+def assert_same_model(run, other, atol):
+    expected, found = arrays(other), arrays(run)
+    assert found.keys() == expected.keys()
+    for name in expected:
+        np.testing.assert_allclose(found[name], expected[name], rtol=0, atol=atol, err_msg=name)
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    run = tmp_path_factory.mktemp("toy")
+    assert nmt("train", run) == 0
+    return run
+
+
+@pytest.fixture(scope="module")
+def corpus(tmp_path_factory):
+    """A tenth of the task, for tests that only compare runs."""
+    folder = tmp_path_factory.mktemp("corpus")
+    for file in TOY_DATA.iterdir():
+        lines = file.read_bytes().splitlines(keepends=True)
+        (folder / file.name).write_bytes(b"".join(lines[: len(lines) // 10]))
+    return folder
+
+
+def brief(corpus, dropout=0):
+    sizes = "--preset toy --num-units 10 --batch-size 12 --epochs 2 --learning-rate 0.003"
+    return [*sizes.split(), "--data", corpus, "--dropout", dropout]
+
+
+@pytest.fixture(scope="module")
+def plain(tmp_path_factory, corpus):
+    run = tmp_path_factory.mktemp("plain")
+    assert nmt("train", run, *brief(corpus)) == 0
+    return run
+
+
+@pytest.mark.parametrize("options", [[], ["--beam-width", "1", "--npu-mode"]])
+def test_translates_sentences_that_it_never_saw(trained, capsys, options):
+    assert nmt("translate", trained, TOY_DATA / "dev.ja", *options) == 0
+    found = capsys.readouterr().out.splitlines()
+    assert len(found) == len(REFERENCES)
+    assert np.mean([a == b for a, b in zip(found, REFERENCES)]) > 0.9
+
+
+def test_writes_one_line_for_each_line_read(trained, tmp_path, monkeypatch):
+    lines = ["", f" {SOURCES[0]} ", "$\\x$ ☃", "a\u2028b\x0cc", "  ", " ".join(SOURCES), SOURCES[1]]
+    typed = io.BytesIO(("\ufeff" + "\r\n".join(lines)).encode())
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(typed))
+    assert nmt("translate", trained, "--output", tmp_path / "out.en") == 0
+    *found, after_last = (tmp_path / "out.en").read_text().split("\n")
+    assert (len(found), after_last) == (len(lines), "")
+    assert [found[n] for n in (0, 1, 4, 6)] == ["", REFERENCES[0], "", REFERENCES[1]]
+
+
+def test_bad_input_leaves_the_output_file_alone(trained, tmp_path, capsys):
+    (tmp_path / "in.ja").write_bytes("猫\n".encode() + "猫\n".encode("shift_jis"))
+    (tmp_path / "out.en").write_text("mine")
+    assert nmt("translate", trained, tmp_path / "in.ja", "--output", tmp_path / "out.en") == 2
+    assert "line 2" in capsys.readouterr().err
+    assert (tmp_path / "out.en").read_text() == "mine"
+    assert len(list(tmp_path.iterdir())) == 2
+
+
+@pytest.mark.filterwarnings("error:Glyph")
+def test_plots_have_every_glyph(trained, tmp_path):
+    (tmp_path / "in.ja").write_text(f"{SOURCES[0]}\n\n漢字 $\\x$\n", encoding="utf-8")
+    assert nmt("translate", trained, tmp_path / "in.ja", "--plots", tmp_path / "plots") == 0
+    assert sorted(path.name for path in (tmp_path / "plots").iterdir()) == ["1.png", "3.png"]
+
+
+def test_evaluate_prints_bleu_with_its_signature(trained, capsys):
+    assert nmt("evaluate", trained) == 0
+    report = capsys.readouterr().out
+    assert report.startswith("BLEU|nrefs:1|case:mixed|eff:no|tok:none|smooth:exp|version:")
+    assert float(report.split(" = ")[1].split()[0]) > 95
+    assert report in (trained / "train.log").read_text()
+
+
+def test_tensorboard_has_the_curve(trained):
+    (events,) = (trained / "tensorboard").iterdir()
+    values = [v for e in tf.compat.v1.train.summary_iterator(str(events)) for v in e.summary.value]
+    found = [tf.make_ndarray(value.tensor) for value in values if value.tag == "epoch/bleu"]
+    history = RunFolder(trained).read_progress("last").history
+    np.testing.assert_allclose(found, [epoch["bleu"] for epoch in history], rtol=1e-6)
+
+
+def test_pieces_give_whole_words(tmp_path, capsys):
+    options = "--tokens pieces --vocabulary-size 110 --max-length 40 --epochs 8 --held-out 20"
+    assert nmt("train", tmp_path, *options.split()) == 0
+    last_line = capsys.readouterr().out.splitlines()[-1]
+    assert last_line.startswith("Held out, beam 5: BLEU")
+    assert float(last_line.split(" = ")[1].split()[0]) > 60
+
+
+KILLED_WHILE_SAVING = """
+import os, signal, sys, numpy
+from scripts.translator.__main__ import main
+
+def savez(stream, progress, real=numpy.savez, **arrays):
+    if '"step": 20,' in progress:
+        stream.write(b"half a checkpoint")
+        stream.flush()
+        os.kill(os.getpid(), signal.SIGKILL)
+    real(stream, progress=progress, **arrays)
+
+numpy.savez = savez
+main(sys.argv[1:])
+"""
+
+
+def test_a_killed_run_ends_where_a_whole_one_does(corpus, tmp_path):
+    whole, killed = tmp_path / "whole", tmp_path / "killed"
+    options = [*map(str, brief(corpus, dropout=0.2)), "--save-every", "2", "--steady-epochs", "1"]
+    command = [sys.executable, "-c", KILLED_WHILE_SAVING, "train", str(killed), *options]
+    assert subprocess.call(command, cwd=ROOT) == -signal.SIGKILL
+    progress = RunFolder(killed).read_progress("last")
+    assert (progress.step, progress.epoch) == (18, 2)
+    assert progress.batches > 0
+
+    assert nmt("train", killed) == nmt("train", whole, *options) == 0
+    assert_same_model(killed, whole, atol=0)
+    histories = [RunFolder(run).read_progress("last").history for run in (killed, whole)]
+    assert [epoch["loss"] for epoch in histories[0]] == [epoch["loss"] for epoch in histories[1]]
+
+
+def test_a_messy_corpus_trains_the_same_model(plain, corpus, tmp_path, capsys):
+    messy = shutil.copytree(corpus, tmp_path / "messy")
+    for file in messy.iterdir():
+        lines = file.read_text(encoding="utf-8").splitlines()
+        lines = [" " + line.replace(" ", "  ").replace(" ", "\u2028", 1) for line in lines]
+        lines.insert(3, "")
+        file.write_bytes(("\ufeff" + " \r\n".join(lines)).encode())
+    assert nmt("train", tmp_path / "run", *brief(messy)) == 0
+    assert "150 pairs; skipped 1 empty and 0 with more" in capsys.readouterr().out
+    assert_same_model(tmp_path / "run", plain, atol=0)
+
+
+def test_refuses_to_resume_another_run(plain, corpus, tmp_path, capsys):
+    before = {path: path.read_bytes() for path in plain.glob("*.*")}
+    other = shutil.copytree(corpus, tmp_path / "other")
+    (other / "train.en").write_text((other / "train.en").read_text().replace("the", "a", 1))
+    assert nmt("train", plain, "--num-units", 11, "--data", other) == 2
+    message = "num_units was 10 and is now 11; the training target has changed."
+    assert message in capsys.readouterr().err
+    assert {path: path.read_bytes() for path in plain.glob("*.*")} == before
+
+
+@pytest.mark.parametrize(
+    ("name", "edit", "message"),
+    [
+        ("run.json", lambda old: old.replace(b"1", b"2"), "has format 2"),
+        ("best.npz", lambda old: old[:999], "Cannot read the checkpoint"),
+        ("config.yaml", lambda old: old.replace(b"layers: 1", b"layers: 2"), "does not fit"),
+    ],
+)
+def test_names_the_damage_in_a_run(plain, tmp_path, capsys, name, edit, message):
+    run = shutil.copytree(plain, tmp_path / "run")
+    (run / name).write_bytes(edit((run / name).read_bytes()))
+    assert nmt("evaluate", run) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_keeps_out_of_folders_that_are_in_use(plain, tmp_path, capsys):
+    (tmp_path / "config.yaml").write_text("mine")
+    assert nmt("train", tmp_path) == 2
+    assert "holds other files" in capsys.readouterr().err
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+    with RunFolder(plain).claim():
+        assert nmt("train", plain) == 2
+    assert "Another process is training" in capsys.readouterr().err
+
+
+def test_npu_mode_has_one_static_graph_and_learns_the_same(plain, corpus, tmp_path, monkeypatch):
+    graphs, step = [], Learner.step
+
+    def recording(self, batch, *arguments):
+        graphs.append((tf.compat.v1.get_default_graph(), [part.shape for part in batch]))
+        return step(self, batch, *arguments)
+
+    monkeypatch.setattr(Learner, "step", recording)
+    assert nmt("train", tmp_path, *brief(corpus), "--npu-mode") == 0
+    ((graph, shapes),) = graphs
+    assert [shape.as_list() for shape in shapes] == [[12, 13], [12], [12, 13], [12]]
+    assert b"XlaMustCompile" not in graph.as_graph_def().SerializeToString()
+    assert_same_model(tmp_path, plain, atol=1e-4)
+
+
+def test_two_mirrored_devices_match_one(plain, corpus, tmp_path):
+    assert spawn("train", tmp_path, *brief(corpus), "--replicas", 2).wait() == 0
+    assert "replicas: 2" in (tmp_path / "train.log").read_text()
+    assert_same_model(tmp_path, plain, atol=1e-4)
+
+
+def test_two_workers_match_one_and_resume(plain, corpus, tmp_path):
+    # One process trains the first epoch, so the workers also have to restore its checkpoint.
+    assert nmt("train", tmp_path, *brief(corpus), "--epochs", 1) == 0
+    with socket.socket() as first, socket.socket() as second:
+        for listener in (first, second):
+            listener.bind(("127.0.0.1", 0))
+        cluster = {"worker": [f"127.0.0.1:{s.getsockname()[1]}" for s in (first, second)]}
+    configs = [{"cluster": cluster, "task": {"type": "worker", "index": n}} for n in (0, 1)]
+    workers = [spawn("train", tmp_path, "--epochs", 2, TF_CONFIG=json.dumps(c)) for c in configs]
+    try:
+        assert [worker.wait(300) for worker in workers] == [0, 0]
+    finally:
+        for worker in workers:
+            worker.kill()
+    assert "replicas: 2" in (tmp_path / "train.log").read_text()
+    assert_same_model(tmp_path, plain, atol=1e-4)
+
+
+def test_speed_compares_models_that_compute_the_same(plain, capsys):
+    assert nmt("speed", plain, "--batches", 1, "--rounds", 1) == 0
+    table = capsys.readouterr().out
+    assert all(name in table for name in ("tfnpu", "`static_rnn`", "`keras.layers.GRU`"))

@@ -1,0 +1,82 @@
+import dataclasses
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from scripts.translator.batches import Batch, pad
+from scripts.translator.config import Config
+from scripts.translator.learner import Learner
+from scripts.translator.model import Model, no_dropout
+from scripts.translator.vocabulary import START
+
+CONFIG = Config(num_units=6, num_layers=2, batch_size=3, dropout=0.0, clip_norm=0.5)
+SOURCES, TARGETS = [[4, 9, 5, 10], [7], [8, 6]], [[5, 12], [4, 6, 7, 9, 11, 8], [10]]
+
+
+def batch_of(sources, targets, rows=3, width=None):
+    return Batch(*map(tf.constant, (*pad(sources, rows, width), *pad(targets, rows, width))))
+
+
+@pytest.fixture
+def model():
+    model = Model(CONFIG, 11, 13, "loop")
+    random = np.random.RandomState(0)
+    for weight in model.weights.values():
+        weight.assign(random.normal(0, 0.5, weight.shape).astype(np.float32))
+    return model
+
+
+def test_padding_does_not_change_the_loss(model):
+    alone = [model.loss(batch_of([s], [t], 1), 0.1, no_dropout) for s, t in zip(SOURCES, TARGETS)]
+    padded = model.loss(batch_of(SOURCES, TARGETS, 5, 9), 0.1, no_dropout)
+    np.testing.assert_allclose(padded, sum(alone), rtol=1e-5)
+
+
+def test_the_loss_is_keras_smoothed_cross_entropy(model):
+    batch = batch_of(SOURCES[:1], TARGETS[:1], 1)
+    expected = tf.keras.losses.categorical_crossentropy(
+        tf.one_hot(batch.target[0], 13), model.force(batch)[0], True, label_smoothing=0.2
+    )
+    np.testing.assert_allclose(model.loss(batch, 0.2, no_dropout), np.sum(expected), rtol=1e-5)
+
+
+def test_searching_and_training_compute_the_same(model):
+    batch = batch_of(SOURCES, TARGETS)
+    forced = tf.nn.log_softmax(model.force(batch)[0]).numpy().reshape([3, -1, 13])
+    memory, states = model.encode(batch.source, batch.source_lengths)
+    previous = tf.fill([3, 1], START)
+    for time in range(forced.shape[1]):
+        scores, states = model.step(memory, previous, states)
+        running = time < batch.target_lengths.numpy()
+        np.testing.assert_allclose(scores.numpy()[running], forced[running, time], atol=1e-5)
+        previous = batch.target[:, time : time + 1]
+
+
+def test_steps_are_adam_on_clipped_gradients(model):
+    twin = Model(CONFIG, 11, 13, "loop")
+    weights = [twin.weights[name] for name in model.weights]
+    for weight, value in zip(weights, model.weights.values()):
+        weight.assign(value)
+    adam = tf.keras.optimizers.Adam(0.01, beta_2=0.98, epsilon=1e-8, global_clipnorm=0.5)
+    learner, batch = (
+        Learner(model, CONFIG, tf.distribute.get_strategy()),
+        batch_of(SOURCES, TARGETS),
+    )
+    for number in (1, 2, 3):
+        learner.step(batch, tf.constant(number), tf.constant(0.01))
+        with tf.GradientTape() as tape:
+            loss = twin.loss(batch, CONFIG.label_smoothing, no_dropout) / 3
+        adam.apply_gradients(zip(map(tf.convert_to_tensor, tape.gradient(loss, weights)), weights))
+    for name, weight in zip(model.weights, weights):
+        np.testing.assert_allclose(model.weights[name], weight, atol=1e-4, err_msg=name)
+
+
+def test_dropout_follows_from_the_step(model):
+    config = dataclasses.replace(CONFIG, dropout=0.3)
+    learner, batch = (
+        Learner(model, config, tf.distribute.get_strategy()),
+        batch_of(SOURCES, TARGETS),
+    )
+    losses = [float(learner.step(batch, tf.constant(n), tf.constant(0.0))) for n in (1, 2, 1)]
+    assert losses[0] == losses[2] != losses[1]

@@ -1,0 +1,66 @@
+import itertools
+
+import numpy as np
+import pytest
+
+from scripts.translator.search import beam_search
+from scripts.translator.vocabulary import END, PAD, START
+
+SIZE = 6
+WORDS = [token for token in range(SIZE) if token not in (PAD, START, END)]
+
+
+def log_odds(row, prefix):
+    """A model in which every prefix of every row has its own distribution."""
+    logits = np.random.RandomState([row, len(prefix), *prefix]).normal(0, 1.5, SIZE)
+    return logits - np.log(np.exp(logits).sum())
+
+
+def search(rows, limits, width, length_penalty):
+    prefixes = [[()] * width for _ in rows]
+
+    def advance(parents, tokens):
+        for n, old in enumerate(prefixes):
+            prefixes[n] = [(*old[parent], token) for parent, token in zip(parents[n], tokens[n])]
+        return np.array([[log_odds(r, p[1:]) for p in beam] for r, beam in zip(rows, prefixes)])
+
+    return beam_search(advance, np.array(limits), width, length_penalty)
+
+
+@pytest.mark.parametrize("length_penalty", [0, 1, 3])
+def test_a_beam_that_holds_everything_finds_the_best_sequence(length_penalty):
+    def score(row, words):
+        tokens = [*words, END]
+        total = sum(log_odds(row, tokens[:n])[token] for n, token in enumerate(tokens))
+        return total / ((5 + len(tokens)) / 6) ** length_penalty
+
+    limits = [3, 1, 2, 3, 3, 3, 2, 3]
+    expected = [
+        max(
+            (list(words) for n in range(limit + 1) for words in itertools.product(WORDS, repeat=n)),
+            key=lambda words, row=row: score(row, words),
+        )
+        for row, limit in enumerate(limits)
+    ]
+    assert any(expected)
+    assert search(range(len(limits)), limits, 40, length_penalty) == expected
+
+
+def test_a_beam_of_one_is_greedy():
+    def greedy(row):
+        words = []
+        while len(words) < 7:
+            token = max([*WORDS, END], key=log_odds(row, words).__getitem__)
+            if token == END:
+                break
+            words.append(token)
+        return words
+
+    assert search(range(20), [7] * 20, 1, 1.0) == [greedy(row) for row in range(20)]
+
+
+def test_a_row_does_not_depend_on_its_batch():
+    limits = [5, 0, 9, 2, 7]
+    alone = [search([row], [limit], 3, 2.0)[0] for row, limit in enumerate(limits)]
+    assert search(range(5), limits, 3, 2.0) == alone
+    assert alone[1] == []
