@@ -1,6 +1,7 @@
 """What the built wheel holds."""
 
 import configparser
+import os
 import shutil
 import subprocess
 import sys
@@ -14,19 +15,34 @@ pytest.importorskip("setuptools", "70.1", reason="the wheel is built on the defa
 
 ROOT = Path(__file__).parent.parent
 INSTALLED_AS = {"tfnpu": "tfnpu", "migrate": "tfnpu_migrate"}
+KERNEL = "tfnpu/_src/kernel/libgru.abi3.so"
+
+
+def build(kind, source, **variables):
+    code = f"from setuptools import build_meta; build_meta.build_{kind}('dist')"
+    environment = {**os.environ, **variables}
+    subprocess.run([sys.executable, "-c", code], cwd=source, env=environment, check=True)
+    (path,) = source.glob("dist/*")
+    return path
 
 
 @pytest.fixture(scope="module")
-def wheel(tmp_path_factory):
+def sdist(tmp_path_factory):
     # A copy, because a build leaves files behind and ships those of earlier builds.
-    source = tmp_path_factory.mktemp("wheel") / "source"
-    shutil.copytree(
-        ROOT, source, ignore=shutil.ignore_patterns(".*", "build", "dist", "*.egg-info")
-    )
-    build = "from setuptools import build_meta; build_meta.build_wheel('dist')"
-    subprocess.run([sys.executable, "-c", build], cwd=source, check=True)
-    (path,) = source.glob("dist/*.whl")
-    with zipfile.ZipFile(path) as archive:
+    source = tmp_path_factory.mktemp("sdist") / "source"
+    built = shutil.ignore_patterns(".*", "build", "dist", "*.egg-info", "*.so")
+    return build("sdist", shutil.copytree(ROOT, source, ignore=built))
+
+
+def wheel_from(sdist, folder, **variables):
+    shutil.unpack_archive(sdist, folder)
+    (source,) = folder.iterdir()
+    return zipfile.ZipFile(build("wheel", source, **variables))
+
+
+@pytest.fixture(scope="module")
+def wheel(sdist, tmp_path_factory):
+    with wheel_from(sdist, tmp_path_factory.mktemp("wheel")) as archive:
         yield archive
 
 
@@ -36,7 +52,12 @@ def test_holds_every_module_of_both_packages_and_nothing_else(wheel):
         for folder, package in INSTALLED_AS.items()
         for path in [*(ROOT / folder).rglob("*.py"), ROOT / folder / "py.typed"]
     }
-    assert {name for name in wheel.namelist() if ".dist-info/" not in name} == expected
+    assert {name for name in wheel.namelist() if ".dist-info/" not in name} == {*expected, KERNEL}
+
+
+def test_without_a_compiler_only_the_kernel_is_missing(sdist, wheel, tmp_path):
+    with wheel_from(sdist, tmp_path, CC=str(tmp_path / "no-compiler")) as plain:
+        assert set(wheel.namelist()) ^ set(plain.namelist()) == {KERNEL}
 
 
 def test_declares_both_commands(wheel):

@@ -16,7 +16,7 @@ MODES = SESSION_MODES if compat.TENSORFLOW_1 else ["eager", "function", "jit", *
 # The way that most users of this stack run their code.
 USUAL_MODE = "session_v1" if compat.TENSORFLOW_1 else "function"
 GENERAL_ENGINES = ["loop", "unroll"]
-GRU_ENGINES = ["fused", "xla"] if compat.HAS_XLA else ["fused"]
+GRU_ENGINES = ["fused", "native", "xla"] if compat.HAS_XLA else ["fused", "native"]
 ENGINES = [*GENERAL_ENGINES, *GRU_ENGINES, "cudnn"]
 
 needs_tf1_cells = pytest.mark.skipif(compat.KERAS_3, reason="Keras 3 has no TF1 cells")

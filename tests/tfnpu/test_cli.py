@@ -10,7 +10,8 @@ pytestmark = pytest.mark.usefixtures("machine")
 
 def test_devices_prints_the_report(capsys):
     assert main(["devices"]) == 0
-    versions, *report = capsys.readouterr().out.splitlines()
+    versions, *report, engine = capsys.readouterr().out.splitlines()
+    assert engine.startswith("native engine: ready, using ")
     assert versions.startswith(f"tfnpu {tfnpu.__version__} on TensorFlow ")
     assert report == [
         "device: cpu:0",

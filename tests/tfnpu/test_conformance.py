@@ -64,6 +64,8 @@ def run(
     dtype = tf.as_dtype(dtype)
     if engine == "cudnn" and (mode == "jit" or not cudnn._op_takes(dtype)):
         pytest.skip("test_cudnn_engine.py checks that this is refused")
+    if engine == "native" and (mode == "jit" or dtype != tf.float32):
+        pytest.skip("kernel/test_engine.py checks that this is refused")
     model = prepare(engine, mode, lengths is not None, steps, unknown_axes, dtype, use, make_cell)
     return model(*arguments(steps, lengths, padding))
 

@@ -108,7 +108,8 @@ def test_eager_calls_of_changing_sizes_trace_once(monkeypatch):
     cell = CudnnCompatibleGRUCell(13)
     counts = []
     for steps, batch in [(3, 2), (4, 5), (7, 1)]:
-        npu_dynamic_rnn(cell, tf.ones([steps, batch, 2]), None, tf.float32, [steps] * batch)
+        inputs = tf.ones([steps, batch, 2])
+        npu_dynamic_rnn(cell, inputs, None, tf.float32, [steps] * batch, engine="fused")
         counts.append(len(traced))
     assert 0 < counts[0] == counts[-1]
 

@@ -10,7 +10,7 @@ from typing import Sequence
 import tensorflow as tf
 
 from .. import __version__
-from . import devices
+from . import devices, kernel
 from .verify import command as verify_command
 from .weights import commands as weights_commands
 
@@ -47,4 +47,5 @@ def _devices(arguments: argparse.Namespace) -> int:
         print(f"tfnpu: warning: {warning.message}", file=sys.stderr)
     print(f"tfnpu {__version__} on TensorFlow {tf.__version__}")
     print(placement)
+    print(f"native engine: {kernel.LOADED}")
     return 0

@@ -12,7 +12,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from . import ascend, compat
+from . import ascend, compat, kernel
 
 _KINDS = ("npu", "gpu", "cpu")
 _HIDDEN = "the program has hidden every GPU with set_visible_devices"
@@ -137,6 +137,7 @@ def session_config(
     result = tf.compat.v1.ConfigProto()
     result.CopyFrom(compat.default_session_config() if config is None else config)
     result.allow_soft_placement = True
+    kernel.follow_threads(result.intra_op_parallelism_threads)
     if placement.kind == "npu":
         ascend.configure_session(result)
         _selected = placement

@@ -12,10 +12,19 @@ import warnings
 from typing import Any, NamedTuple
 
 from .. import compat
-from . import cudnn, fused, loop, unroll, xla
+from . import cudnn, fused, loop, native, unroll, xla
 from .call import Call
 
-ENGINES = {"loop": loop, "unroll": unroll, "fused": fused, "xla": xla, "cudnn": cudnn}
+ENGINES = {
+    "loop": loop,
+    "unroll": unroll,
+    "fused": fused,
+    "xla": xla,
+    "cudnn": cudnn,
+    "native": native,
+}
+
+ASKED_FOR = "it was asked for"
 
 _logger = logging.getLogger("tfnpu")
 
@@ -40,7 +49,7 @@ def choose(call: Call, requested: str) -> Choice:
             raise ValueError(
                 f'engine="{requested}" cannot run this call: {obstacle}. Pass engine="auto".'
             )
-        return Choice(requested, "it was asked for")
+        return Choice(requested, ASKED_FOR)
     override = os.environ.get("TFNPU_ENGINE", "").strip().lower() or "auto"
     check_name("TFNPU_ENGINE", override)
     if override != "auto" and ENGINES[override].obstacle(call) is None:
@@ -72,6 +81,8 @@ def _fastest(call: Call) -> Choice:
     obstacle = fused.obstacle(call)
     if obstacle is not None:
         return Choice("loop", obstacle)
+    if (native.obstacle(call) or native.drawback(call)) is None:
+        return Choice("native", "the cell is ours, and an eager call leaves no graph to export")
     against_xla = xla.obstacle(call) or xla.drawback(call)
     if against_xla is not None:
         return Choice("fused", f'the cell is ours, and not "xla" because {against_xla}')

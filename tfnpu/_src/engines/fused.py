@@ -33,5 +33,5 @@ def run(call: Call) -> tuple[Any, Any]:
 @functools.lru_cache(maxsize=None)
 def _passes(large_steps: bool, inline: bool) -> Passes:
     forward = functools.partial(gru_passes.forward, projects_in_loop=large_steps)
-    passes = Passes(forward, gru_passes.backward)
-    return passes if inline else Passes(*map(traced_once, passes))
+    passes = (forward, gru_passes.backward)
+    return Passes(*(passes if inline else map(traced_once, passes)))

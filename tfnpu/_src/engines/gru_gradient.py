@@ -13,10 +13,14 @@ from .gru_passes import Operands
 
 
 class Passes(NamedTuple):
-    """A forward and a backward pass, with the signatures of those in `gru_passes`."""
+    """A forward and a backward pass, with the signatures of those in `gru_passes`.
+
+    `plain` is the forward pass in ops that TensorFlow can differentiate twice.
+    """
 
     forward: Callable[..., Any]
     backward: Callable[..., Any]
+    plain: Callable[..., Any] = gru_passes.forward
 
 
 def differentiable(passes: Passes, operands: Operands, counts: Any) -> tf.Tensor:
@@ -37,20 +41,23 @@ def differentiable(passes: Passes, operands: Operands, counts: Any) -> tf.Tensor
             gradients = passes.backward(Operands(*values), *captured, d_rows)
             for gradient, tensor in zip(gradients, tensors):
                 gradient.set_shape(tensor.shape)
-            return list(gradients), functools.partial(_second_order, counts, d_outputs, tensors)
+            known = (passes.plain, counts, d_outputs, tensors)
+            return list(gradients), functools.partial(_second_order, *known)
 
         return outputs, lambda d_outputs: backward(tf.convert_to_tensor(d_outputs), *tensors)
 
     return forward(*operands)
 
 
-def _second_order(counts: Any, d_outputs: Any, operands: Sequence[Any], *upstream: Any) -> Any:
+def _second_order(
+    plain: Callable[..., Any], counts: Any, d_outputs: Any, operands: Sequence[Any], *upstream: Any
+) -> Any:
     """The gradient of the backward pass. It is rarely needed, so TensorFlow derives it."""
 
     # In a graph, because TensorFlow 1.15's tapes do not see through a loop's gradient.
     @tf.function(autograph=False)
     def derive(d_outputs: tf.Tensor, operands: list[Any], upstream: list[Any]) -> Any:
-        outputs, _ = gru_passes.forward(Operands(*operands), counts)
+        outputs, _ = plain(Operands(*operands), counts)
         first = _dense(tf.gradients(outputs, operands, d_outputs), operands)
         return _dense(tf.gradients(first, [d_outputs, *operands], upstream), [d_outputs, *operands])
 

@@ -1,4 +1,4 @@
-"""Two ways to lay a padded batch out as the rows that the GRU passes take."""
+"""The ways to lay a padded batch out for the GRU passes."""
 
 from __future__ import annotations
 
@@ -58,3 +58,17 @@ class Packed(Padded):
 
     def outputs(self, rows: tf.Tensor) -> tf.Tensor:
         return tf.scatter_nd(self._places, rows, self._shape(rows))
+
+
+class Untouched(Padded):
+    """For passes that take the batch as it is, and its lengths as `counts`."""
+
+    def __init__(self, sequences: Sequences) -> None:
+        lengths = sequences.lengths
+        self.counts = tf.fill([sequences.batch], sequences.steps) if lengths is None else lengths
+
+    def rows(self, inputs: tf.Tensor) -> tf.Tensor:
+        return inputs
+
+    def outputs(self, rows: tf.Tensor) -> tf.Tensor:
+        return rows

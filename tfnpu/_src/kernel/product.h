@@ -1,0 +1,105 @@
+// The matrix product, which is nearly all of a GRU's time.
+#pragma once
+
+#include "vectors.h"
+#include "work.h"
+
+enum {
+  PANEL = TILE_VECTORS * LANES,
+  PACKING_COST = 32,  // Packing a matrix takes about as long as multiplying this many rows by it.
+};
+
+// A product's right side, copied into panels of PANEL columns that are each read front to back.
+typedef struct {
+  float *at;
+  Index depth, width;
+} Packed;
+
+KERNEL Index packed_size(Index depth, Index width) { return depth * parts(width, PANEL) * PANEL; }
+
+KERNEL void pack(Packed target, Rows source) {
+  for (Index k = 0; k < target.depth; k++) {
+    const float *from = row(source, k);
+    for (Index column = 0; column < target.width; column += LANES) {
+      float *to = target.at + column / PANEL * PANEL * target.depth + k * PANEL + column % PANEL;
+      store(to, LANES, load(from + column, target.width - column));
+    }
+  }
+}
+
+KERNEL void pack_transposed(Packed target, Rows source) {
+  for (Index column = 0; column < target.width; column += LANES) {
+    float *to = target.at + column / PANEL * PANEL * target.depth + column % PANEL;
+    Index count = smaller(LANES, target.width - column);
+    for (Index k = 0; k < target.depth; k++, to += PANEL) {
+      store(to, LANES, (Vector){0});
+      for (Index lane = 0; lane < count; lane++) to[lane] = row(source, column + lane)[k];
+    }
+  }
+}
+
+// Some rows of the result, in one panel's columns.
+typedef struct {
+  float *results[TILE_ROWS];
+  const float *left[TILE_ROWS];
+  const float *panel;
+  Index step, depth, width;
+  bool adds;
+} Tile;
+
+// `rows` and `vectors` are constants, so the inner loops unroll and the sums stay in registers.
+INLINE void multiply_tile(const Tile *tile, int rows, int vectors) {
+#define UNROLLED _Pragma("GCC unroll 8")
+  Vector sums[TILE_ROWS][TILE_VECTORS];
+  UNROLLED for (int r = 0; r < rows; r++) {
+    UNROLLED for (int v = 0; v < vectors; v++) {
+      sums[r][v] = (Vector){0};
+      __builtin_prefetch(tile->results[r] + v * LANES, 1);
+    }
+  }
+  const Vector *right = (const Vector *)tile->panel;
+  for (Index k = 0; k < tile->depth; k++, right += TILE_VECTORS) {
+    UNROLLED for (int r = 0; r < rows; r++) {
+      float left = tile->left[r][k * tile->step];
+      UNROLLED for (int v = 0; v < vectors; v++) sums[r][v] += left * right[v];
+    }
+  }
+  UNROLLED for (int r = 0; r < rows; r++) {
+    UNROLLED for (int v = 0; v < vectors; v++) {
+      float *result = tile->results[r] + v * LANES;
+      Index count = v + 1 < vectors ? LANES : tile->width - v * LANES;
+      store(result, count, tile->adds ? load(result, count) + sums[r][v] : sums[r][v]);
+    }
+  }
+}
+
+// Turns a tile's size into constants, with one copy of the loop for each size.
+KERNEL __attribute__((noinline)) void multiply_any_tile(const Tile *tile, Index rows) {
+  Index vectors = parts(tile->width, LANES);
+#define SIZE(r, v) \
+  if (r <= TILE_ROWS && v <= TILE_VECTORS && rows == r && vectors == v) multiply_tile(tile, r, v);
+#define SIZES(r) SIZE(r, 1) SIZE(r, 2) SIZE(r, 3) SIZE(r, 4)
+  _Static_assert(TILE_ROWS <= 6 && TILE_VECTORS <= 4, "list the larger sizes");
+  SIZES(1) SIZES(2) SIZES(3) SIZES(4) SIZES(5) SIZES(6)
+}
+
+typedef enum { OVERWRITE, ADD } Mode;
+
+// `count` rows of `left` times `right`. The values within a row of `left` are `step` apart.
+KERNEL void multiply(Rows results, Mode mode, Rows left, Index step, Index count, Packed right) {
+  Tile tile = {.step = step, .depth = right.depth, .adds = mode == ADD};
+  for (Index column = 0; column < right.width; column += PANEL) {
+    tile.panel = right.at + column * right.depth;
+    tile.width = smaller(PANEL, right.width - column);
+    for (Index first = 0, rows; first < count; first += rows) {
+      // Even tiles, because one of few rows waits for memory.
+      rows = count - first > 2 * TILE_ROWS ? TILE_ROWS : count - first;
+      if (rows > TILE_ROWS) rows -= rows / 2;
+      for (Index r = 0; r < rows; r++) {
+        tile.results[r] = row(results, first + r) + column;
+        tile.left[r] = row(left, first + r);
+      }
+      multiply_any_tile(&tile, rows);
+    }
+  }
+}
