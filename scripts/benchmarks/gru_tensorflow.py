@@ -39,6 +39,16 @@ def ours(problem: Problem) -> Contender:
     return cell_model(problem, loops.ours).contender(problem)
 
 
+def native(problem: Problem) -> Contender:
+    return cell_model(problem, functools.partial(loops.ours, engine="native")).contender(problem)
+
+
+def empty_call(problem: Problem) -> Callable[[], Any]:
+    """What `tf.function` itself costs: the contenders' arguments in, and one of them back."""
+    step = loops.make_step(lambda inputs, _: inputs, [], training=False)
+    return cell_model(problem)._replace(step=step).contender(problem).run
+
+
 def static_rnn(problem: Problem) -> Contender:
     return cell_model(problem, loops.static_rnn).contender(problem)
 

@@ -9,8 +9,8 @@ import tensorflow as tf
 from tfnpu import npu_dynamic_rnn
 
 
-def ours(cell: Any, inputs: Any, lengths: Any, time_major: bool = True) -> Any:
-    return npu_dynamic_rnn(cell, inputs, None, tf.float32, lengths, time_major=time_major)[0]
+def ours(cell: Any, inputs: Any, lengths: Any, **options: Any) -> Any:
+    return npu_dynamic_rnn(cell, inputs, None, tf.float32, lengths, **options)[0]
 
 
 def static_rnn(cell: Any, inputs: Any, lengths: Any) -> Any:

@@ -20,10 +20,12 @@ class Peer(NamedTuple):
         return getattr(module, self.builder)(problem)
 
 
-OURS, BASELINE = "tfnpu", "keras"
+OURS, NATIVE, BASELINE = "tfnpu", "native", "keras"
+RUNTIMES = ("onnxruntime", "openvino")
 
 PEERS = {
     OURS: Peer("gru_tensorflow", "ours"),
+    NATIVE: Peer("gru_tensorflow", "native"),
     BASELINE: Peer("gru_tensorflow", "keras_gru"),
     "keras-xla": Peer("gru_tensorflow", "keras_gru_with_xla"),
     "static_rnn": Peer("gru_tensorflow", "static_rnn"),

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any, Sequence
+from typing import Any, Iterator, Sequence
 
 from .cases import Case
-from .peers import BASELINE, OURS
-from .results import speedup
+from .peers import BASELINE, NATIVE, OURS, RUNTIMES
+from .results import best_runtime, native_without_call, speedup
 from .targets import TARGETS
 
 _TIMES = "Median milliseconds ± half the interquartile range."
@@ -43,7 +43,39 @@ def _gru(rows: list[Any]) -> str:
         ]
         if lines:
             tables.append(_table(title, "" if tables else note, lines))
-    return "\n\n".join(tables)
+    return "\n\n".join([*tables, *_native([row for row in rows if NATIVE in row["times"]])])
+
+
+def _native(rows: list[Any]) -> Iterator[str]:
+    def line(row: dict[str, Any]) -> dict[str, str]:
+        return {
+            **_case(row),
+            "Speed against keras": f"{speedup(row, NATIVE, BASELINE):.2f}x",
+            'Speed against "auto"': f"{speedup(row, NATIVE, OURS):.2f}x",
+            "Share of the matmul rate": f"{row['limit'] / row['times'][NATIVE]['median']:.0%}",
+        }
+
+    def against_runtimes(row: dict[str, Any]) -> dict[str, str]:
+        whole, net, best = (
+            row["times"][NATIVE]["median"],
+            native_without_call(row),
+            best_runtime(row),
+        )
+        return {
+            **_case(row),
+            "Better runtime": _number(1e3 * best),
+            "native": _number(1e3 * whole),
+            "Speed": f"{best / whole:.2f}x",
+            "Empty call": _number(1e3 * (whole - net)),
+            "Speed without it": f"{best / net:.2f}x",
+        }
+
+    if rows:
+        yield _table("The native engine", "", [line(row) for row in rows])
+    lines = [against_runtimes(row) for row in rows if set(RUNTIMES) <= set(row["times"])]
+    if lines:
+        note = "Median milliseconds. The empty call is a `tf.function` that returns its input."
+        yield _table("The native engine against ONNX Runtime and OpenVINO", note, lines)
 
 
 def _layer(rows: list[Any]) -> str:

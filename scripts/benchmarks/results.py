@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Iterable
 
 from .cases import Case
+from .peers import NATIVE, RUNTIMES
 
 
 def merge(runs: Iterable[dict[str, Any]]) -> dict[str, Any]:
@@ -22,6 +23,15 @@ def merge(runs: Iterable[dict[str, Any]]) -> dict[str, Any]:
 
 def speedup(row: dict[str, Any], name: str, over: str) -> float:
     return row["times"][over]["median"] / row["times"][name]["median"]
+
+
+def best_runtime(row: dict[str, Any]) -> float:
+    """The time of ONNX Runtime or OpenVINO, whichever is faster."""
+    return min(row["times"][name]["median"] for name in RUNTIMES)
+
+
+def native_without_call(row: dict[str, Any]) -> float:
+    return row["times"][NATIVE]["median"] - row["empty_call"]["median"]
 
 
 def write(path: Path, content: bytes) -> None:

@@ -13,11 +13,13 @@ from typing import Any, Callable, Iterator, Sequence
 import numpy as np
 import tensorflow as tf
 
+from tfnpu._src import kernel
+
 from ..environments import ROOT, STACKS, Environment
 from . import gru_tensorflow, loops, lstm, timing
 from .cases import LARGE, ONE_OF_EACH, SMALL, BenchmarkError, Case, Shape
 from .contender import check_agreement
-from .peers import BASELINE, OURS, PEERS
+from .peers import BASELINE, NATIVE, OURS, PEERS
 from .problem import Problem
 
 _PAIR = (OURS, BASELINE)
@@ -28,6 +30,8 @@ def gru(options: Namespace) -> Iterator[dict[str, Any]]:
     rate = _matmul_rate()
     for case in _cases(options.shape or SMALL + LARGE, (False, True), (True, False)):
         names = [name for name in PEERS if name in (*_PAIR, *options.peers)]
+        if isinstance(kernel.LOADED, kernel.Missing):
+            names = [name for name in names if name != NATIVE]
         if case.ragged and case.shape.steps > options.unroll_limit:
             names = [name for name in names if name != "static_rnn"]
         problem = Problem(case)
@@ -36,7 +40,8 @@ def gru(options: Namespace) -> Iterator[dict[str, Any]]:
             for name in names
             if PEERS[name].trains or not case.training
         }
-        result = timing.compare(contenders, BASELINE, options.seconds, options.rounds)
+        others = {} if case.training else {"empty_call": gru_tensorflow.empty_call(problem)}
+        result = timing.compare(contenders, BASELINE, options.seconds, options.rounds, **others)
         yield {**case._asdict(), **result, "matmul_rate": rate, "limit": problem.flops() / rate}
 
 

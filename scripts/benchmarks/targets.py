@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any, Callable, NamedTuple
 
 from .cases import LARGE, SMALL, Case, Shape
-from .peers import BASELINE, OURS
-from .results import speedup
+from .peers import BASELINE, NATIVE, OURS, RUNTIMES
+from .results import best_runtime, native_without_call, speedup
 
 
 class Target(NamedTuple):
@@ -17,10 +17,12 @@ class Target(NamedTuple):
     figure: Callable[[dict[str, Any]], float]
     passes: Callable[[dict[str, Any]], bool]
     worst: Callable[..., Any] = min
+    peers: tuple[str, ...] = ()  # Those that it needs and a run may lack.
 
     def judge(self, sections: dict[str, Any]) -> tuple[str, str]:
         """The worst figure, and the verdict. Only a target with all its cases can be met."""
         rows = [row for row in sections.get(self.section, []) if Case.of(row) in self.cases]
+        rows = [row for row in rows if all(peer in row["times"] for peer in self.peers)]
         if not rows:
             return "", "not measured"
         failed = [row for row in rows if not self.passes(row)]
@@ -54,8 +56,20 @@ def _cases(shapes: tuple[Shape, ...], training: bool) -> list[Case]:
     return [Case(shape, ragged, training) for shape in shapes for ragged in (False, True)]
 
 
-def _faster(work: str, ratio: float, cases: list[Case]) -> Target:
-    return Target(work, f"{ratio}x Keras", "gru", cases, _speed, lambda row: _speed(row) >= ratio)
+def _faster(work: str, ratio: float, cases: list[Case], peer: str = OURS) -> Target:
+    def speed(row: dict[str, Any]) -> float:
+        return speedup(row, peer, BASELINE)
+
+    goal = f"{ratio}x Keras"
+    return Target(work, goal, "gru", cases, speed, lambda row: speed(row) >= ratio, peers=(peer,))
+
+
+def _against_runtimes(row: dict[str, Any]) -> float:
+    return best_runtime(row) / native_without_call(row)
+
+
+def _large_training(ragged: bool) -> list[Case]:
+    return [Case(shape, ragged, True) for shape in LARGE]
 
 
 _TRAINING, _INFERENCE = _cases(SMALL + LARGE, True), _cases(SMALL + LARGE, False)
@@ -63,7 +77,7 @@ _TRAINING, _INFERENCE = _cases(SMALL + LARGE, True), _cases(SMALL + LARGE, False
 TARGETS = (
     _faster("Training, small shapes", 2.5, _cases(SMALL, True)),
     _faster("Inference, small shapes", 1.3, _cases(SMALL, False)),
-    _faster("Training, large shapes, ragged", 1.6, [Case(shape, True, True) for shape in LARGE]),
+    _faster("Training, large shapes, ragged", 1.6, _large_training(ragged=True)),
     Target(
         "All shapes", "1x Keras within noise", "gru", _TRAINING + _INFERENCE, _speed, _no_slower
     ),
@@ -92,5 +106,17 @@ TARGETS = (
         _layer_time,
         lambda row: _layer_time(row) <= 1.1,
         worst=max,
+    ),
+    _faster("Native training, small shapes", 4, _cases(SMALL, True), NATIVE),
+    _faster("Native training, large shapes, full", 1.3, _large_training(ragged=False), NATIVE),
+    _faster("Native training, large shapes, ragged", 2.3, _large_training(ragged=True), NATIVE),
+    Target(
+        "Native inference, less an empty call",
+        "1x the better of ONNX Runtime and OpenVINO",
+        "gru",
+        _INFERENCE,
+        _against_runtimes,
+        lambda row: _against_runtimes(row) >= 1,
+        peers=(NATIVE, *RUNTIMES),
     ),
 )

@@ -10,6 +10,8 @@ from typing import Any, Callable, Iterator, Sequence
 
 import numpy as np
 
+from tfnpu._src.engines import ASKED_FOR
+
 from .contender import Contender, check_agreement
 
 _SHORT_CALL = 0.02  # Seconds. Below this, waking the cores is a visible part of a call.
@@ -17,14 +19,23 @@ _IDLE_WINDOW = 0.005  # Longer than a scheduler tick, at which other threads' ti
 
 
 def compare(
-    contenders: dict[str, Contender], reference: str, seconds: float, rounds: int
+    contenders: dict[str, Contender],
+    reference: str,
+    seconds: float,
+    rounds: int,
+    **other_calls: Callable[[], Any],
 ) -> dict[str, Any]:
-    """Check that the contenders agree, which also traces and compiles them, then time them."""
+    """Check that the contenders agree, which also traces and compiles them, then time them.
+
+    `other_calls` take turns with them, and their times become keys of the result.
+    """
     with logged_engines() as engines:
         check_agreement({name: c.read(c.run()) for name, c in contenders.items()}, reference)
-    samples = interleave({name: c.run for name, c in contenders.items()}, seconds, rounds)
-    times = {name: summarize(values) for name, values in samples.items()}
-    return {"engines": engines, "times": times}
+    for call in other_calls.values():
+        call()
+    calls = {**{name: c.run for name, c in contenders.items()}, **other_calls}
+    times = {name: summarize(values) for name, values in interleave(calls, seconds, rounds).items()}
+    return {**{name: times.pop(name) for name in other_calls}, "engines": engines, "times": times}
 
 
 def interleave(
@@ -75,13 +86,15 @@ def _settle() -> None:
 
 @contextlib.contextmanager
 def logged_engines() -> Iterator[dict[str, str]]:
-    """Collect the engines that tfnpu picks, each with its reason."""
+    """Collect the engines that "auto" picks, each with its reason."""
     engines: dict[str, str] = {}
 
     class Collector(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
             if record.msg.startswith("engine ") and isinstance(record.args, tuple):
-                engines[str(record.args[0])] = str(record.args[1])
+                engine, reason = map(str, record.args)
+                if reason != ASKED_FOR:
+                    engines[engine] = reason
 
     logger, collector = logging.getLogger("tfnpu"), Collector(logging.INFO)
     level = logger.level
