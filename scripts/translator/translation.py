@@ -56,7 +56,7 @@ class Translator:
         read_ahead = 1 if one_by_one else _READ_AHEAD
         for chunk in iter(lambda: list(itertools.islice(encoded, read_ahead)), []):
             order = sorted(range(len(chunk)), key=lambda n: len(chunk[n]))
-            results = {}
+            results: dict[int, list[int]] = {}
             for start in range(0, len(order), _ROWS):
                 places = order[start : start + _ROWS]
                 results.update(zip(places, self._search([chunk[n] for n in places], beam_width)))

@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -200,6 +201,16 @@ def test_names_the_damage_in_a_run(plain, tmp_path, capsys, name, edit, message)
     assert message in capsys.readouterr().err
 
 
+def test_a_stored_run_of_format_1_translates_and_resumes(tmp_path, capsys):
+    run = shutil.copytree(ROOT / "tests/data/stored/nmt_run", tmp_path / "run")
+    assert nmt("translate", run, TOY_DATA / "dev.ja") == 0
+    assert capsys.readouterr().out == (run / "dev.expected").read_text()
+    assert nmt("train", run, "--epochs", 7) == 0
+    *_, stored, resumed = RunFolder(run).read_progress("last").history
+    assert (stored["epoch"], resumed["epoch"]) == (6, 7)
+    assert resumed["loss"] < stored["loss"]
+
+
 def test_keeps_out_of_folders_that_are_in_use(plain, tmp_path, capsys):
     (tmp_path / "config.yaml").write_text("mine")
     assert nmt("train", tmp_path) == 2
@@ -214,14 +225,15 @@ def test_npu_mode_has_one_static_graph_and_learns_the_same(plain, corpus, tmp_pa
     graphs, step = [], Learner.step
 
     def recording(self, batch, *arguments):
-        graphs.append((tf.compat.v1.get_default_graph(), [part.shape for part in batch]))
-        return step(self, batch, *arguments)
+        loss = step(self, batch, *arguments)
+        graphs.append((loss.graph.as_graph_def(), [part.shape for part in batch]))
+        return loss
 
     monkeypatch.setattr(Learner, "step", recording)
     assert nmt("train", tmp_path, *brief(corpus), "--npu-mode") == 0
     ((graph, shapes),) = graphs
     assert [shape.as_list() for shape in shapes] == [[12, 13], [12], [12, 13], [12]]
-    assert b"XlaMustCompile" not in graph.as_graph_def().SerializeToString()
+    assert not re.search(b"XlaMustCompile|TfnpuGru", graph.SerializeToString())
     assert_same_model(tmp_path, plain, atol=1e-4)
 
 
@@ -252,4 +264,4 @@ def test_two_workers_match_one_and_resume(plain, corpus, tmp_path):
 def test_speed_compares_models_that_compute_the_same(plain, capsys):
     assert nmt("speed", plain, "--batches", 1, "--rounds", 1) == 0
     table = capsys.readouterr().out
-    assert all(name in table for name in ("tfnpu", "`static_rnn`", "`keras.layers.GRU`"))
+    assert all(name in table for name in ('"native"', '"auto"', "static_rnn", "keras.layers.GRU"))

@@ -33,5 +33,6 @@ def run(call: Call) -> tuple[Any, Any]:
 @functools.lru_cache(maxsize=None)
 def _passes(large_steps: bool, inline: bool) -> Passes:
     forward = functools.partial(gru_passes.forward, projects_in_loop=large_steps)
-    passes = (forward, gru_passes.backward)
-    return Passes(*(passes if inline else map(traced_once, passes)))
+    if inline:
+        return Passes(forward, gru_passes.backward)
+    return Passes(traced_once(forward), traced_once(gru_passes.backward))
