@@ -1,0 +1,75 @@
+"""Files that tfnpu 0.1.0 saved, which every later release must open."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import tfnpu
+from tfnpu._src import compat
+
+from .harness import assert_close, needs_tf1_cells
+from .weights.reference import run
+
+STORED = Path(__file__).parents[1] / "data" / "stored"
+EXPECTED = dict(np.load(STORED / "expected.npz"))  # Time-major: x -> lower -> upper.
+MODELS = ["tf115.h5", "tf26.h5", "tf_keras.keras", "keras3.keras"]
+
+
+def loadable_models():
+    """Keras 2 loads what it or an older one saved. Keras 3 loads its own."""
+    if compat.KERAS_3:
+        return MODELS[3:]
+    return MODELS[: 1 if compat.TENSORFLOW_1 else 3 if compat.SAVES_KERAS_ARCHIVES else 2]
+
+
+def assert_predicts(model):
+    outputs = model.predict_on_batch(EXPECTED["x"].swapaxes(0, 1))
+    assert_close(np.swapaxes(outputs, 0, 1), EXPECTED["upper"])
+
+
+@pytest.fixture(autouse=True)
+def fresh_keras():
+    yield
+    tf.keras.backend.clear_session()
+
+
+@pytest.mark.parametrize("name", loadable_models())
+def test_keras_loads_a_model(name):
+    # TensorFlow 1.15 saves a class by its bare name, which a later Keras takes for its own GRU.
+    classes = {"GRU": tfnpu.GRU} if name == "tf115.h5" and not compat.TENSORFLOW_1 else None
+    assert_predicts(tf.keras.models.load_model(str(STORED / name), classes, compile=False))
+
+
+@pytest.mark.skipif(compat.KERAS_3 or compat.TENSORFLOW_1, reason="needs Keras 2 on TensorFlow 2")
+def test_keras_loads_an_object_based_checkpoint():
+    model = tf.keras.models.load_model(str(STORED / "tf26.h5"), compile=False)
+    model.set_weights([np.zeros_like(weight) for weight in model.get_weights()])
+    model.load_weights(str(STORED / "objects.ckpt"))
+    assert_predicts(model)
+
+
+@needs_tf1_cells
+def test_a_saver_restores_the_cell():
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        cell = tfnpu.CudnnCompatibleGRUCell(2)
+        outputs, _ = tfnpu.npu_dynamic_rnn(cell, tf.constant(EXPECTED["x"]), dtype=tf.float32)
+        tf.compat.v1.train.Saver().restore(session, str(STORED / "saver.ckpt"))
+        assert_close(session.run(outputs), EXPECTED["lower"])
+
+
+@pytest.mark.parametrize(
+    ("name", "inputs", "outputs"),
+    [
+        *((model, "x", "upper") for model in MODELS),
+        ("saver.ckpt", "x", "lower"),
+        ("openvino.npz", "lower", "upper"),
+        ("ascend.npz", "lower", "upper"),
+    ],
+)
+def test_every_stack_reads_the_weights(name, inputs, outputs):
+    values = EXPECTED[inputs]
+    for gru in tfnpu.weights.read_all(STORED / name):
+        values = run(gru, values)[0]
+    assert_close(values, EXPECTED[outputs])
