@@ -353,6 +353,9 @@ tfnpu._src.ascend.DEVICE_FOLDER = sys.argv[1]
 tf.compat.v1.enable_control_flow_v2()
 
 tfnpu._src.devices.npu_expected()
+# Even listing the devices starts CUDA, which then ignores a later CUDA_VISIBLE_DEVICES.
+context = sys.modules[tf.executing_eagerly.__module__].context()
+assert context._physical_devices is None, "importing tfnpu has listed the devices"
 # This raises if TensorFlow has started its devices.
 tf.config.threading.set_inter_op_parallelism_threads(1)
 print("untouched", ascend_host.calls)

@@ -1,0 +1,133 @@
+"""What later releases must keep. Add to these lists freely; change or remove nothing."""
+
+import argparse
+import dataclasses
+import inspect
+import operator
+import pkgutil
+import sys
+
+import pytest
+
+import tfnpu
+import tfnpu_migrate
+from tfnpu._src import cli
+
+LOOP_OPTIONS = (
+    "dtype=None, sequence_length=None, scope=None, *, time_major=True, training=None, engine='auto'"
+)
+LOOPS = {
+    "npu_dynamic_rnn": f"(cell, inputs, initial_state=None, {LOOP_OPTIONS})",
+    "npu_bidirectional_dynamic_rnn": (
+        f"(cell_fw, cell_bw, inputs, initial_state_fw=None, initial_state_bw=None, {LOOP_OPTIONS})"
+    ),
+}
+SIGNATURES = {
+    **LOOPS,
+    **{f"npu_rnn.{name}": signature for name, signature in LOOPS.items()},
+    "npu_rnn.stack_steps": "(steps)",
+    "npu_rnn.unstack_steps": "(outputs)",
+    "CudnnCompatibleGRUCell": "(num_units, reuse=None, kernel_initializer=None, **layer_kwargs)",
+    "CudnnCompatibleGRUCell.zero_state": "(batch_size, dtype)",
+    "CudnnCompatibleGRUCell.get_initial_state": "(inputs=None, batch_size=None, dtype=None)",
+    "GRU": (
+        "(units, num_layers=1, bidirectional=False, dropout=0.0, *, return_sequences=False, "
+        "return_state=False, reverse=False, time_major=False, kernel_initializer='glorot_uniform', "
+        "bias_initializer='zeros', seed=None, engine='auto', **layer_kwargs)"
+    ),
+    "GRU.call": (
+        "(inputs, initial_state=None, mask=None, training=None, lengths=None, inputs_mask=None)"
+    ),
+    "GRU.from_weights": "(source, **options)",
+    "GRU.to_weights": "()",
+    "gru_cell": (
+        "(X, initial_hidden_state, W, R, B, hidden_size, activations=None, activations_alpha=None, "
+        "activations_beta=None, clip=0.0, linear_before_reset=False, name=None)"
+    ),
+    "select_device": "(prefer=None, strict=False)",
+    "session_config": "(config=None, *, prefer=None, strict=False)",
+    "place_sessions": "()",
+    "weights.read": "(path, name=None, *, format=None, **options)",
+    "weights.read_all": "(path, *, format=None, **options)",
+    "weights.write": "(gru, path, *, format=None, force=False, **options)",
+    "weights.stack": "(layers)",
+    "weights.Activation": "(name, alpha=None, beta=None)",
+    "weights.Direction": "(input_kernel, state_kernel, input_bias, state_bias)",
+}
+OTHER_NAMES = {"npu_rnn", "weights", "weights.GRUWeights", "weights.WeightsError"}
+
+SOURCE_FLAGS = (
+    "--from --activations --clip --gate-order --depth --units --num-layers --bidirectional "
+    "--unidirectional --dtype"
+)
+COMMANDS = {
+    "devices": "--prefer --strict",
+    "inspect": SOURCE_FLAGS,
+    "convert": f"{SOURCE_FLAGS} --name --to --force --scope --to-gate-order",
+    "verify": "--steps",
+}
+CODEMOD_FLAGS = (
+    "--check --diff --target --place-devices --unsafe-fixes --select --ignore --list-rules "
+    "--explain --exclude --no-gitignore --stdin-filename -j --jobs --output-format -q --quiet "
+    "-v --verbose"
+)
+RULES = [*range(1, 9), *range(101, 105), 900]
+
+
+def without_types(function):
+    if inspect.isclass(function):
+        function = function.__new__ if issubclass(function, tuple) else function.__init__
+    parameters = [
+        parameter.replace(annotation=inspect.Parameter.empty)
+        for parameter in inspect.signature(function).parameters.values()
+        if parameter.name not in ("self", "_cls")
+    ]
+    return str(inspect.Signature(parameters))
+
+
+def flags(parser):
+    return {flag for action in parser._actions for flag in action.option_strings} - {"-h", "--help"}
+
+
+def test_signatures():
+    actual = {name: without_types(operator.attrgetter(name)(tfnpu)) for name in SIGNATURES}
+    assert actual == SIGNATURES
+
+
+@pytest.mark.parametrize("module", [tfnpu, tfnpu.npu_rnn, tfnpu.weights])
+def test_a_module_shows_its_public_names_and_no_other(module):
+    paths = (f"tfnpu.{name}".rpartition(".") for name in {*SIGNATURES, *OTHER_NAMES})
+    expected = {name for owner, _, name in paths if owner == module.__name__}
+    assert set(module.__all__) == expected
+    assert {name for name in vars(module) if not name.startswith("_")} == expected
+
+
+def test_there_is_no_other_public_module():
+    modules = {module.name for module in pkgutil.iter_modules(tfnpu.__path__)}
+    assert {name for name in modules if not name.startswith("_")} == {"npu_rnn", "weights"}
+    assert tfnpu_migrate.__all__ == []
+
+
+def test_the_fields_of_weights_and_placements():
+    def fields(cls):
+        return " ".join(field.name for field in dataclasses.fields(cls))
+
+    assert fields(tfnpu.weights.GRUWeights) == (
+        "layers reset_after activations clip backwards name format notes sources"
+    )
+    assert fields(tfnpu._src.devices.Placement) == "kind index passed_over"
+    assert issubclass(tfnpu.weights.WeightsError, ValueError)
+
+
+def test_the_flags_of_tfnpu():
+    [commands] = [a for a in cli._parser()._actions if isinstance(a, argparse._SubParsersAction)]
+    actual = {name: flags(parser) for name, parser in commands.choices.items()}
+    assert actual == {name: set(words.split()) for name, words in COMMANDS.items()}
+
+
+@pytest.mark.skipif(sys.version_info < (3, 10), reason="the codemod needs Python 3.10")
+def test_the_flags_and_rules_of_the_codemod():
+    from tfnpu_migrate import arguments, catalog
+
+    assert flags(arguments._parser()) == set(CODEMOD_FLAGS.split())
+    assert set(catalog.summaries()) == {f"NPU{number:03}" for number in RULES}
