@@ -27,7 +27,8 @@ _OWN_NAME = re.compile(
 # Those of them that a file may also have bound above the star import, which then replaces them.
 _OVERWRITTEN = frozenset({"util", "profiler"})
 _ALWAYS_BOUND = frozenset(
-    {*dir(builtins), "__file__", "__builtins__", "__path__", "__class__", "get_ipython", "display"}
+    {*dir(builtins), "__file__", "__builtins__", "__path__", "__class__"}
+    | {"get_ipython", "display", "_"}  # IPython's
 )
 
 
@@ -134,7 +135,7 @@ def _add_star_uses(module: Module, stars: list[Import], taken: frozenset[str], f
         elif _OWN_NAME.fullmatch(name) and (is_unbound or name in _OVERWRITTEN):
             if any(_may_see(module, read, star) for star in stars):
                 _tie(module, found, read)
-        elif is_unbound and name not in _ALWAYS_BOUND:
+        elif is_unbound and name not in _ALWAYS_BOUND and not module.is_word_of_a_magic(read):
             if others and is_all_known:
                 found.unexplained.add(name)
             else:

@@ -12,9 +12,12 @@ from .sessions import path_of
 
 _Import = cst.Import | cst.ImportFrom
 _WRITERS = frozenset({"os.putenv", "os.environ.setdefault", "os.environ.update", "os.environ.pop"})
+_SETTINGS = ("CUDA_", "TF_", "KERAS_", "ASCEND_", "TFNPU_")
 
 
 def is_written_by(module: Module, node: cst.CSTNode) -> bool:
+    if isinstance(node, cst.Name):  # As in `%env CUDA_VISIBLE_DEVICES=1`.
+        return node.value.startswith(_SETTINGS) and module.is_word_of_a_magic(node)
     if isinstance(node, cst.Subscript):
         return path_of(module, node.value) == "os.environ" and module.flow.is_written(node)
     return isinstance(node, cst.Call) and path_of(module, node.func) in _WRITERS
@@ -33,7 +36,7 @@ def late_tensorflow_imports(
         edits: Those planned, which may remove an import.
     """
     tree = module.tree
-    nodes = [*tree.all(cst.Subscript), *tree.all(cst.Call)]
+    nodes = (node for kind in (cst.Subscript, cst.Call, cst.Name) for node in tree.all(kind))
     if any(map(_loads_tensorflow, earlier)) or not any(is_written_by(module, n) for n in nodes):
         return []
     imports: list[_Import] = [*tree.all(cst.Import), *tree.all(cst.ImportFrom)]

@@ -46,6 +46,16 @@ class Module:
     def possible_calls(self, function: api.Function) -> Iterator[cst.Call]:
         return (call for call in self.tree.all(cst.Call) if self.names.may_be(call.func, function))
 
+    def is_word_of_a_magic(self, node: cst.CSTNode) -> bool:
+        """Whether the node is in the bare tuple that `magics` puts in the place of a magic."""
+        if not (self.cell_starts and isinstance(node, cst.Name)):
+            return False
+        element = self.tree.parent(node)
+        match self.tree.parent(element):
+            case cst.Tuple(lpar=[], elements=[*_, cst.Element(comma=cst.Comma())]):
+                return True
+        return False
+
     def finding(
         self,
         node: cst.CSTNode,

@@ -4,6 +4,7 @@ import random
 import pytest
 
 from tests.migrate.checks import LOOP, OURS, TF, UNROLLED
+from tests.migrate.placing import PLACED, STAR, TFNPU
 from tests.migrate.project import DECLINED, notebook, write
 from tfnpu_migrate.cli import run
 from tfnpu_migrate.findings import Edit, apply_edits
@@ -116,3 +117,18 @@ def test_a_reason_names_its_cell(capsys):
     write("a.ipynb", notebook(TF, "pass\n" + seeded, UNROLLED))
     assert run(["a.ipynb"]) == 1
     assert "left alone: cell 3 line 2 " in capsys.readouterr().out
+
+
+def test_placing_devices_takes_a_magics_words_for_no_names_of_the_adapter():
+    rest = "%matplotlib inline\nfiles = !ls\n"
+    path = write("a.ipynb", notebook(STAR, rest))
+    assert run(["--place-devices", "."]) == 0
+    assert path.read_text(encoding="utf-8") == notebook(PLACED, rest)
+
+
+def test_the_device_is_selected_after_an_env_magic():
+    choice, fit = "%env CUDA_VISIBLE_DEVICES=1\n", "tf.keras.Sequential().fit(x)\n"
+    path = write("a.ipynb", notebook(TF, choice, fit))
+    assert run(["--place-devices", "."]) == 0
+    expected = notebook(TF + TFNPU, choice, "tfnpu.select_device()\n" + fit)
+    assert path.read_text(encoding="utf-8") == expected
