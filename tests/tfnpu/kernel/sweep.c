@@ -152,13 +152,15 @@ static void check(Index T, Index B, Index D, Index U, bool ragged) {
 int main(int count, char **words) {
   bool brief = count > 1 && strcmp(words[1], "--brief") == 0;
   for (int n = 0; n < (brief ? 24 : 120); n++) {
-    check(below(8), below(16), 1 + below(70), 1 + below(140), n % 3);
+    Index units = n % 4 ? 1 + below(140) : 16 * (1 + below(9));  // Whole vectors are not packed.
+    check(below(8), below(16), 1 + below(70), units, n % 3);
   }
   check(150, 1, 5, 19, false);  // Several projections of the inputs.
   if (!brief) {
     check(70, 9, 301, 67, false);  // Several blocks, and sums over more rows than fit at once.
     check(5, 131, 997, 17, true);  // A step that fills a block.
     check(23, 7, 33, 131, true);
+    check(41, 53, 7, 16, true);  // Enough rows to pack whole vectors too.
   }
   for (int rank = 0; available_passes(rank); rank++) printf("%s\n", available_passes(rank)->name);
 }

@@ -49,12 +49,13 @@ def follow_threads(of_session: int = 0) -> None:
     """Give the kernel as many threads as TensorFlow gives an op, which its C API does not tell."""
     global _session_threads
     _session_threads = of_session or _session_threads
+    _set_threads(_session_threads or tf.config.threading.get_intra_op_parallelism_threads())
+
+
+def _set_threads(count: int) -> None:
+    """0 stands for TensorFlow's default."""
     variable = os.environ.get("TF_NUM_INTRAOP_THREADS", "").strip()
-    count = (
-        _session_threads
-        or tf.config.threading.get_intra_op_parallelism_threads()
-        or (int(variable) if variable.isdecimal() else 0)
-    )
+    count = count or (int(variable) if variable.isdecimal() else 0)
     if isinstance(LOADED, Kernel):
         LOADED.library.tfnpu_set_threads(count or len(os.sched_getaffinity(0)))
 
@@ -62,4 +63,4 @@ def follow_threads(of_session: int = 0) -> None:
 _session_threads = 0
 # On import, so that a saved model with the ops opens wherever tfnpu is imported.
 LOADED = _load()
-follow_threads()
+_set_threads(0)  # Asking tf.config would start CUDA before the program has chosen its GPUs.

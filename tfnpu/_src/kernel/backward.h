@@ -16,7 +16,7 @@ typedef struct {
   const float *d_outputs;
   const Operands *gradients;
   Schedule schedule;
-  Packed kernels[PRODUCTS];                  // Transposed.
+  Panels kernels[PRODUCTS];                  // Transposed.
   Index first_step, end_step, start, count;  // The block, in steps and in the schedule's rows.
   Rows inputs, states;                       // The block's, side by side with...
   Rows deltas;  // ...the gradients of its products, in the order of a record.
@@ -100,8 +100,8 @@ KERNEL void weight_gradient(const Backward *pass, Index product, Index column) {
   float *d_bias = bias_gradient(pass, product);
   _Alignas(Vector) float panel[SUMMED_ROWS * PANEL];
   for (Index first = 0; first < pass->count; first += SUMMED_ROWS) {
-    Packed deltas = {panel, smaller(SUMMED_ROWS, pass->count - first),
-                     smaller(PANEL, gru->units - column)};
+    Index rows = smaller(SUMMED_ROWS, pass->count - first);
+    Panels deltas = packed(panel, rows, smaller(PANEL, gru->units - column));
     float *corner = row(pass->deltas, first) + delta_column(gru, product) + column;
     pack(deltas, (Rows){corner, pass->deltas.stride, NULL});
     Rows transposed = {row(sources, first), 1, NULL};
@@ -153,9 +153,7 @@ KERNEL bool backward(const Gru *gru, const float *d_outputs, const Operands *gra
   pass.states = allocate_rows(&arena, capacity, gru->units);
   pass.deltas = allocate_rows(&arena, capacity, RECORD_PARTS * gru->units);
   for (Index product = 0; product < PRODUCTS; product++) {
-    Index depth = depth_of(gru, product);
-    float *at = allocate(&arena, packed_size(gru->units, depth), sizeof(float));
-    pass.kernels[product] = (Packed){at, gru->units, depth};
+    pass.kernels[product] = allocate_packed(&arena, gru->units, depth_of(gru, product));
   }
   if (!arena.failed) {
     run_jobs(threads_for(gru, 4 * PACKING_COST), PRODUCTS, prepare_backward, &pass);

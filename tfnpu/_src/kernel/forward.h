@@ -3,14 +3,18 @@
 
 #include "product.h"
 
-// Inputs are projected for several steps at once, until there are this many rows to share a read
-// of the weights.
-enum { PROJECTED_ROWS = 48 };
+enum {
+  // Inputs are projected for several steps at once, until there are this many rows to share a read
+  // of the weights.
+  PROJECTED_ROWS = 48,
+  // Packed weights are read a little faster, but the copy and its fresh pages take time.
+  ROWS_WORTH_PACKING = 2048,
+};
 
 typedef struct {
   const Gru *gru;
   Schedule schedule;
-  Packed kernels[PRODUCTS];
+  Panels kernels[PRODUCTS];
   // Each group's room: `capacity` places and projected inputs, and a step's projected states.
   Index capacity;
   Index *places;
@@ -42,7 +46,7 @@ KERNEL void step_forward(const Gru *gru, const float *x, const float *h, const f
   }
 }
 
-KERNEL void project(Rows results, Rows rows, Index count, const Packed kernels[GATES]) {
+KERNEL void project(Rows results, Rows rows, Index count, const Panels kernels[GATES]) {
   for (Index gate = 0; gate < GATES; gate++) {
     multiply(from_column(results, gate * kernels->width), OVERWRITE, rows, 1, count, kernels[gate]);
   }
@@ -96,13 +100,15 @@ KERNEL bool forward(const Gru *gru) {
   pass.places = allocate(&arena, groups * pass.capacity, sizeof(Index));
   pass.from_inputs = allocate(&arena, groups * pass.capacity * width, sizeof(float));
   pass.from_states = allocate(&arena, groups * pass.schedule.group_size * width, sizeof(float));
+  const bool packs = gru->units % LANES || gru->steps * gru->batch >= ROWS_WORTH_PACKING;
   for (Index product = 0; product < PRODUCTS; product++) {
-    Index depth = depth_of(gru, product);
-    float *at = allocate(&arena, packed_size(depth, gru->units), sizeof(float));
-    pass.kernels[product] = (Packed){at, depth, gru->units};
+    const Index depth = depth_of(gru, product);
+    const Rows kernel = kernel_of(&gru->operands, gru->units, product);
+    pass.kernels[product] =
+        packs ? allocate_packed(&arena, depth, gru->units) : unpacked(kernel, depth, gru->units);
   }
   if (!arena.failed) {
-    run_jobs(threads_for(gru, PACKING_COST), PRODUCTS, pack_for_forward, &pass);
+    if (packs) run_jobs(threads_for(gru, PACKING_COST), PRODUCTS, pack_for_forward, &pass);
     run_jobs(groups, groups, forward_group, &pass);
   }
   release(&arena);

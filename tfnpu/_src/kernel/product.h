@@ -9,27 +9,39 @@ enum {
   PACKING_COST = 32,  // Packing a matrix takes about as long as multiplying this many rows by it.
 };
 
-// A product's right side, copied into panels of PANEL columns that are each read front to back.
+// A product's right side, as panels of PANEL columns. Each row of a panel is whole vectors.
 typedef struct {
   float *at;
-  Index depth, width;
-} Packed;
+  Index depth, width, row_stride, panel_stride;
+} Panels;
 
-KERNEL Index packed_size(Index depth, Index width) { return depth * parts(width, PANEL) * PANEL; }
+// Room for a copy in which each panel is read front to back.
+KERNEL Panels packed(float *at, Index depth, Index width) {
+  return (Panels){at, depth, width, PANEL, depth * PANEL};
+}
 
-KERNEL void pack(Packed target, Rows source) {
+KERNEL Panels allocate_packed(Arena *arena, Index depth, Index width) {
+  return packed(allocate(arena, depth * parts(width, PANEL) * PANEL, sizeof(float)), depth, width);
+}
+
+// The matrix where it lies. `width` must be a multiple of LANES.
+KERNEL Panels unpacked(Rows matrix, Index depth, Index width) {
+  return (Panels){matrix.at, depth, width, matrix.stride, PANEL};
+}
+
+KERNEL void pack(Panels target, Rows source) {
   for (Index k = 0; k < target.depth; k++) {
     const float *from = row(source, k);
     for (Index column = 0; column < target.width; column += LANES) {
-      float *to = target.at + column / PANEL * PANEL * target.depth + k * PANEL + column % PANEL;
+      float *to = target.at + column / PANEL * target.panel_stride + k * PANEL + column % PANEL;
       store(to, LANES, load(from + column, target.width - column));
     }
   }
 }
 
-KERNEL void pack_transposed(Packed target, Rows source) {
+KERNEL void pack_transposed(Panels target, Rows source) {
   for (Index column = 0; column < target.width; column += LANES) {
-    float *to = target.at + column / PANEL * PANEL * target.depth + column % PANEL;
+    float *to = target.at + column / PANEL * target.panel_stride + column % PANEL;
     Index count = smaller(LANES, target.width - column);
     for (Index k = 0; k < target.depth; k++, to += PANEL) {
       store(to, LANES, (Vector){0});
@@ -43,7 +55,7 @@ typedef struct {
   float *results[TILE_ROWS];
   const float *left[TILE_ROWS];
   const float *panel;
-  Index step, depth, width;
+  Index step, row_stride, depth, width;
   bool adds;
 } Tile;
 
@@ -57,11 +69,12 @@ INLINE void multiply_tile(const Tile *tile, int rows, int vectors) {
       __builtin_prefetch(tile->results[r] + v * LANES, 1);
     }
   }
-  const Vector *right = (const Vector *)tile->panel;
-  for (Index k = 0; k < tile->depth; k++, right += TILE_VECTORS) {
+  for (Index k = 0; k < tile->depth; k++) {
+    const float *right = tile->panel + k * tile->row_stride;
     UNROLLED for (int r = 0; r < rows; r++) {
       float left = tile->left[r][k * tile->step];
-      UNROLLED for (int v = 0; v < vectors; v++) sums[r][v] += left * right[v];
+      UNROLLED for (int v = 0; v < vectors; v++) sums[r][v] +=
+          left * load(right + v * LANES, LANES);
     }
   }
   UNROLLED for (int r = 0; r < rows; r++) {
@@ -86,10 +99,11 @@ KERNEL __attribute__((noinline)) void multiply_any_tile(const Tile *tile, Index 
 typedef enum { OVERWRITE, ADD } Mode;
 
 // `count` rows of `left` times `right`. The values within a row of `left` are `step` apart.
-KERNEL void multiply(Rows results, Mode mode, Rows left, Index step, Index count, Packed right) {
-  Tile tile = {.step = step, .depth = right.depth, .adds = mode == ADD};
+KERNEL void multiply(Rows results, Mode mode, Rows left, Index step, Index count, Panels right) {
+  Tile tile = {
+      .step = step, .row_stride = right.row_stride, .depth = right.depth, .adds = mode == ADD};
   for (Index column = 0; column < right.width; column += PANEL) {
-    tile.panel = right.at + column * right.depth;
+    tile.panel = right.at + column / PANEL * right.panel_stride;
     tile.width = smaller(PANEL, right.width - column);
     for (Index first = 0, rows; first < count; first += rows) {
       // Even tiles, because one of few rows waits for memory.
