@@ -9,6 +9,7 @@ import sys
 
 _CONFORMANCE = r"tests/tfnpu/test_conformance\.py::"
 _LOOPS = r"tests/tfnpu/test_npu_rnn\.py::"
+_VERIFY = r"tests/tfnpu/verify/test_"
 
 _ON_EVERY_STACK = [
     # "fused" keeps this case of the code that the three share, and all keep the stack of two.
@@ -27,13 +28,21 @@ _ON_EVERY_STACK = [
     # The first 26 programs hold every form.
     r"tests/migrate/test_random_programs\.py::\w+\[(2[6-9]|[3-9]\d)\]",
     r"tests/scripts/test_benchmark\.py::test_a_tiny_run_of_the_other_sections",
+    # Each starts TensorFlow anew. The watcher's tests cover the same cases in this process.
+    _VERIFY + r"programs\.py::\w+\[(?!bidirectional_with_lengths)",
+    _VERIFY + r"command\.py::test_(from_the_migration|stops_an_eager|stops_fit)",
+    _VERIFY + r"watcher\.py::test_rounding_is_no_difference\[float(16|64)",
 ]
+
+# tf115 keeps this script, whose process is the slower to start here.
+_ON_KERAS3 = [_VERIFY + r"command\.py::test_catches_imported_cells"]
 
 # tf_keras has the Python and TensorFlow of keras3, so it needs only what depends on Keras.
 _ON_TF_KERAS = [
     r"tests/migrate/(?!test_programs\.py)",
     r"tests/scripts/test_(benchmark|checks|corpus|demo|environments|interpreters)\.py",
     r"tests/tfnpu/test_(cli|cudnn_engine|devices|ngraph)\.py",
+    _VERIFY + r"(?!watcher\.py::test_(dropout_is|a_dropout|fit|a_session_script))",
     _LOOPS + r"test_(nests|steps_that|a_tensor_array|lengths_of_any|static_shapes)",
     _LOOPS + r"test_tf1_cells_match_static_rnn\[unroll",
     _LOOPS + r"test_keras_cells_match_the_keras_rnn_layer\[lstm-jit",
@@ -53,6 +62,8 @@ _ON_OLD_STACKS = [
 
 # Code in the style of TensorFlow 1 runs on the stacks to either side, tf115 and tf_keras.
 _ON_TF26 = [
+    _VERIFY + r"(command|programs)\.py",
+    _VERIFY + r"watcher\.py::(.*session_v1|test_(a_call_inside|both|the_|a_dropout|stops))",
     r"tests/migrate/test_programs\.py::test_same_",
     _LOOPS + r"test_tf1_cells_match_static_rnn\[unroll",
 ]
@@ -64,7 +75,7 @@ def needs_thorough(test_id):
 
 def _on_this_stack():
     if sys.version_info >= (3, 10):
-        return _ON_TF_KERAS if os.environ.get("TF_USE_LEGACY_KERAS") == "1" else []
+        return _ON_TF_KERAS if os.environ.get("TF_USE_LEGACY_KERAS") == "1" else _ON_KERAS3
     from tfnpu._src import compat  # Late, so that the codemod's tests need not wait for TensorFlow.
 
     return _ON_OLD_STACKS + ([] if compat.TENSORFLOW_1 else _ON_TF26)

@@ -14,6 +14,9 @@ class Plain:
     def __init__(self):
         self.kernel = tf.Variable(np.random.RandomState(0).randn(3, 3).astype("float32") / 2)
 
+    def zero_state(self, batch_size, dtype):
+        return tf.zeros([batch_size, 3], dtype)
+
     def __call__(self, inputs, state):
         new = tf.tanh(self.change(inputs + tf.matmul(state, self.kernel)))
         return new, new
@@ -46,6 +49,20 @@ class CountsOutOfSight(Plain):
 
     def change(self, values):
         return values + 0.1 * next(self.steps)
+
+
+class CountsToTwoOutOfSight(CountsOutOfSight):
+    def change(self, values):
+        return values * (next(self.steps) <= 2)
+
+
+class CountsInAVariable(Plain):
+    def __init__(self):
+        super().__init__()
+        self.step = tf.Variable(0.0, trainable=False)
+
+    def change(self, values):
+        return values + self.step.assign_add(1.0)
 
 
 class MakesVariables(Plain):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.migrate.execution import run_codemod
 from tfnpu._src.cli import main
 
 from ..harness import needs_tf2
@@ -89,6 +90,55 @@ def test_catches_imported_cells_although_the_script_then_fails(verify):
         "7 call sites: 1 agrees, 4 differ, 2 unchecked.",
         "The script failed with exit code 1.",
     ]
+
+
+@pytest.mark.parametrize(
+    ("cell", "cause"),
+    [
+        ("CountsSteps", "CountsSteps.step"),
+        ("MakesVariables", "makes a variable at each step"),
+        ("KeepsTensors", "KeepsTensors.seen"),
+    ],
+)
+def test_from_the_migration_report_to_the_way_out(cell, cause, verify):
+    original = f"""\
+        import tensorflow.compat.v1 as tf
+        from cells import {cell}
+        tf.disable_v2_behavior()
+        cell = {cell}()
+        steps = tf.unstack(tf.random.normal([4, 2, 3]))
+        outputs, _ = tf.nn.static_rnn(cell, steps, dtype=tf.float32)
+        with tf.Session() as session:
+            session.run(tf.global_variables_initializer())
+            session.run([outputs, getattr(cell, "seen", [])])
+        """
+    Path("train.py").write_text(textwrap.dedent(original))
+    assert "`tfnpu verify SCRIPT`" in run_codemod("train.py").stdout
+    migrated = Path("train.py").read_text()
+
+    code, printed = verify(migrated, "")
+    assert code == 1
+    assert cause in printed
+    assert 'pass engine="unroll"' in printed
+
+    code, printed = verify(migrated.replace("tf.float32", 'tf.float32, engine="unroll"'), "")
+    assert code == 0, printed
+
+
+@needs_tf2
+def test_stops_an_eager_script(verify):
+    script = """\
+        import tensorflow as tf
+        import tfnpu
+        cell = tfnpu.CudnnCompatibleGRUCell(3)
+        for step in range(1000):
+            with tf.GradientTape() as tape:
+                outputs, _ = tfnpu.npu_dynamic_rnn(cell, tf.ones([4, 2, 3]), dtype=tf.float32)
+            print(step, len(tape.gradient(outputs, cell.weights)))
+        """
+    code, printed = verify("", script)
+    assert code == 0
+    assert printed.startswith("0 6\n1 6\n2 6\n\ntrain.py:6: agrees\n")
 
 
 @needs_tf2

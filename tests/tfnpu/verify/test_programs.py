@@ -32,4 +32,4 @@ def test_a_migrated_program_agrees(name, tmp_path, capfd):
     assert code == 0, printed
     assert printed.endswith("0 differ, 0 unchecked.\n")
     assert f"{name}:" in printed
-    assert "gradients were not compared" not in printed
+    assert all(", gradients " in line for line in printed.splitlines() if "largest:" in line)

@@ -12,7 +12,7 @@ import tensorflow as tf
 import tfnpu
 from tfnpu import CudnnCompatibleGRUCell, npu_bidirectional_dynamic_rnn, npu_dynamic_rnn
 from tfnpu._src import compat
-from tfnpu._src.engines import fused
+from tfnpu._src.engines import fused, loop
 from tfnpu._src.verify import copies, hook, report, stopping
 from tfnpu._src.verify.reference import Unrolled
 from tfnpu._src.verify.request import Request
@@ -127,6 +127,29 @@ def test_one_kept_tensor_differs_once_it_is_used(fetched, seen):
 def test_python_that_runs_at_every_step_is_no_difference(mode, cell, verdict, seen):
     run(mode, cell, engine="loop" if mode == "eager" else "unroll")
     assert f": {verdict}" in seen.only()
+    assert ("only eagerly" in seen.only()) == ((mode, verdict) == ("eager", "agrees"))
+
+
+@pytest.mark.parametrize(
+    ("cell", "reason"),
+    [(cells.CountsToTwoOutOfSight, "other numbers"), (cells.CountsInAVariable, "writes to")],
+)
+def test_copies_that_are_not_the_scripts_call_pass_nothing(cell, reason, seen):
+    run(USUAL_MODE, cell)
+    assert ": unchecked" in seen.only()
+    assert reason in seen.only()
+
+
+def test_a_gradient_that_only_the_loop_lacks_differs(seen, monkeypatch):
+    def run_without_gradient(call, run_rightly=loop.run):
+        outputs, state = run_rightly(call)
+        with v1.get_default_graph().gradient_override_map({"Identity": "NoSuchGradient"}):
+            return tf.identity(outputs), state
+
+    monkeypatch.setattr(loop, "run", run_without_gradient)
+    run("session_v1", cells.Plain)
+    assert ": differs" in seen.only()
+    assert "only the unrolled form has gradients" in seen.only()
 
 
 def test_the_scripts_own_mistakes_are_no_difference(seen):
@@ -153,7 +176,8 @@ def test_a_wrong_gradient_to_the_weights_alone_is_found(seen, monkeypatch):
             return run_rightly(call)
 
     monkeypatch.setattr(fused, "run", run_wrongly)
-    run("session_v1" if compat.TENSORFLOW_1 else "eager", lambda: CudnnCompatibleGRUCell(3))
+    mode = "session_v1" if compat.TENSORFLOW_1 else "eager"
+    run(mode, lambda: CudnnCompatibleGRUCell(3), engine="fused")
     (site,) = seen.sites()
     assert site.verdict == "differs"
     assert site.findings[-1].largest["outputs"] < 1e-5 < site.findings[-1].largest["gradients"]
@@ -165,7 +189,7 @@ def test_rounding_is_no_difference(dtype, steps, seen):
     (inputs,) = random_arrays((steps, 2, 3), dtype=dtype)
     run("eager", lambda: CudnnCompatibleGRUCell(8, dtype=dtype), inputs)
     assert ": agrees" in seen.only()
-    assert "fused" in seen.only()
+    assert seen.sites()[0].findings[-1].largest.keys() == {"outputs", "states", "gradients"}
 
 
 DROPOUTS = {
@@ -179,20 +203,20 @@ DROPOUTS = {
 def test_dropout_is_no_difference(kind, mode, seen):
     run(mode, DROPOUTS[kind], training=True)
     assert ": agrees" in seen.only()
-    assert "writes to variables" not in seen.only()
+    assert "same random draws" in seen.only()
 
 
 @needs_tf1_cells
 @pytest.mark.parametrize(
-    "options", [{"seed": 1}, {"variational_recurrent": True, "dtype": tf.float32}]
+    "options", [{}, {"variational_recurrent": True, "dtype": tf.float32}, {"seed": 1}]
 )
-def test_a_dropout_wrapper_is_no_difference(options, seen):
+def test_a_dropout_wrapper_differs_only_if_it_is_seeded(options, seen):
     def make_cell():
         keep, wrappers = v1.placeholder_with_default(0.5, []), v1.nn.rnn_cell
         return wrappers.DropoutWrapper(wrappers.BasicRNNCell(3), 1.0, keep, keep, **options)
 
     run("session_v1", make_cell)
-    assert ": agrees" in seen.only()
+    assert (": differs" if "seed" in options else ": agrees") in seen.only()
     assert ("a seed of its own" in seen.only()) == ("seed" in options)
 
 
@@ -228,7 +252,9 @@ def test_an_unknown_number_of_steps_is_unrolled_up_to_a_limit(steps, verdict, se
 @needs_tf2
 def test_a_call_that_xla_compiles_is_unchecked(seen):
     cell = cells.Plain()
-    tf.function(lambda: npu_dynamic_rnn(cell, INPUTS, dtype=tf.float32), jit_compile=True)()
+    with pytest.warns(RuntimeWarning, match="may not stop"):
+        tf.function(lambda: npu_dynamic_rnn(cell, INPUTS, dtype=tf.float32), jit_compile=True)()
+    assert ": unchecked" in seen.only()
     assert "jit_compile=False" in seen.only()
 
 
@@ -249,6 +275,7 @@ def test_a_call_inside_control_flow(around, seen):
         session.run(v1.global_variables_initializer())
         session.run(gradients)
     assert ": agrees" in seen.only()
+    assert "gradients to the weights were not compared" in seen.only()
 
 
 def test_both_directions_are_one_site(seen):
@@ -270,8 +297,6 @@ def test_the_reference_is_static_bidirectional_rnn():
     with session_graph(False), v1.Session() as session:
         pair, options = (cells.Plain(), cells.Applies(tf.sin)), {"sequence_length": [3, 0]}
         starts = list(map(tf.constant, random_arrays((2, 3), (2, 3))))
-        for cell in pair:
-            cell.zero_state = None  # static_rnn wants one, even when it is given the state.
         steps, *states = v1.nn.static_bidirectional_rnn(
             *pair, tf.unstack(INPUTS), *starts, **options
         )
@@ -314,7 +339,7 @@ def train_with_side_effects():
 
 def test_a_session_script_notices_nothing(seen, monkeypatch):
     watched = train_with_side_effects()
-    assert [site.verdict for site in seen.sites()] == ["agrees", "differs"]
+    assert [site.verdict for site in seen.sites()] == ["unchecked", "differs"]
     monkeypatch.setattr(hook, "watcher", None)
     assert watched == train_with_side_effects()
 
@@ -363,6 +388,24 @@ def test_fit_with_a_layer_of_ones_own_and_a_gru(seen):
     assert [(site.verdict, site.runs_agreed) for site in sites] == [("agrees", 2)] * 2
     assert {site.site.file for site in sites} == {__file__}
     assert len(model.weights) == 9
+
+
+@needs_tf2
+def test_a_function_that_trains_with_a_tape_and_is_then_saved(seen, tmp_path):
+    module, cell = tf.Module(), cells.Plain()
+    module.kernel = cell.kernel
+
+    @tf.function(input_signature=[tf.TensorSpec(INPUTS.shape)])
+    def train(inputs):
+        with tf.GradientTape() as tape:
+            outputs, _ = npu_dynamic_rnn(cell, inputs, dtype=tf.float32)
+        cell.kernel.assign_sub(0.1 * tape.gradient(outputs, cell.kernel))
+
+    module.train = train
+    for _ in range(2):
+        train(INPUTS)
+    tf.saved_model.save(module, str(tmp_path))
+    assert [(site.verdict, site.runs_agreed) for site in seen.sites()] == [("agrees", 2)]
 
 
 @pytest.mark.parametrize(("another_waits", "runs"), [(False, 2), (True, 2 * PATIENCE)])

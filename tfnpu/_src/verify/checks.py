@@ -11,23 +11,27 @@ from . import copies, differences
 from .findings import NUMBERS_DIFFER, Finding, Site
 
 _EPSILONS = {"bfloat16": 2.0**-7, "float16": 2.0**-10, "float32": 2.0**-23, "float64": 2.0**-52}
+_UNREPEATABLE = (
+    "the cell gives other numbers each time that it is run. If Python in its step causes that, "
+    'pass engine="unroll"'
+)
 
 
 def attach(
     results: Any, comparison: copies.Comparison, site: Site, on_run: Callable[[Finding], None]
 ) -> Any:
     """The script's `results`, made to wait for the comparison, whose finding goes to `on_run`."""
-    forms = [form.groups for form in comparison.forms]
-    places = [(n, g, name) for n, form in enumerate(forms) for g in form for name in form[g]]
+    forms = {name: form.groups for name, form in comparison.forms.items()}
+    places = [(n, g, name) for n, form in forms.items() for g in form for name in form[g]]
     tensors = [forms[n][group][name] for n, group, name in places]
     epsilon = max((_EPSILONS.get(tensor.dtype.name, 0.0) for tensor in tensors), default=0.0)
 
     def judge(left_out: Any, *values: Any) -> Any:
-        arrays: list[differences.Arrays] = [{group: {} for group in form} for form in forms]
+        arrays: dict[str, differences.Arrays] = {n: {g: {} for g in forms[n]} for n in forms}
         for (n, group, name), value in zip(places, values):
             arrays[n][group][name] = value
         if arrays:
-            on_run(_judge(site, arrays, epsilon, int(left_out)))
+            on_run(_judge(site, arrays, epsilon, int(left_out), comparison.unchecked))
         else:
             on_run(Finding(site, unchecked=comparison.unchecked))
         return np.float32(1)
@@ -37,7 +41,7 @@ def attach(
         judge(*(value.numpy() for value in values))
         return results
     with tf.device("/cpu:0"):
-        one = tf.stop_gradient(tf.compat.v1.py_func(judge, values, tf.float32))
+        one = tf.stop_gradient(tf.numpy_function(judge, values, tf.float32))
     one.set_shape([])
     return tf.nest.map_structure(lambda leaf: _after(one, leaf), results)
 
@@ -57,22 +61,28 @@ def _after(one: tf.Tensor, leaf: Any) -> Any:
         return tf.identity(leaf)
 
 
-def _judge(site: Site, arrays: list[differences.Arrays], epsilon: float, left_out: int) -> Finding:
-    loop, unrolled, *repeats = arrays
-    if not all(differences.measure(again, unrolled, epsilon).within_rounding for again in repeats):
-        reason = "the cell gives other numbers each time that it is unrolled"
-        return Finding(site, unchecked=reason)
-    found = differences.measure(loop, unrolled, epsilon)
+def _judge(
+    site: Site, arrays: dict[str, differences.Arrays], epsilon: float, left_out: int, doubt: str
+) -> Finding:
+    def repeats(form: str, original: str) -> bool:
+        again = arrays.get(form)
+        return not again or differences.measure(again, arrays[original], epsilon).within_rounding
+
+    if not repeats("unrolled again", "unrolled"):
+        return Finding(site, unchecked=_UNREPEATABLE)
+    found = differences.measure(arrays["loop"], arrays["unrolled"], epsilon)
     if not found.within_rounding:
         return Finding(site, largest=found.largest, difference=NUMBERS_DIFFER)
     if not found.finite:
         return Finding(site, unchecked="both forms give NaN or infinity")
-    if not np.size(next(iter(unrolled["outputs"].values()), ())):
+    if not any(map(np.size, arrays["unrolled"]["outputs"].values())):
         return Finding(site, unchecked="it ran on an empty batch")
     if left_out:
-        reason = (
+        doubt = (
             "the graph does not know the number of steps, so only the first "
             f"{copies.STEPS_IF_UNKNOWN} of a longer run were compared"
         )
-        return Finding(site, largest=found.largest, unchecked=reason)
-    return Finding(site, largest=found.largest, agreed=True)
+    elif not repeats("own", "loop"):
+        # The two copies may agree only because a counter has run past the steps that matter.
+        return Finding(site, unchecked=_UNREPEATABLE)
+    return Finding(site, largest=found.largest, agreed=not doubt, unchecked=doubt)

@@ -8,7 +8,7 @@ from typing import Any, Callable
 import tensorflow as tf
 
 from .. import compat
-from .gradients import Results, results_of
+from .gradients import Results, reaches_weights, results_of, values_of
 from .python_state import Snapshot
 from .reference import Unrolled
 from .request import Request
@@ -18,6 +18,11 @@ from .sandbox import Sandbox, Variables
 STEPS_IF_UNKNOWN = 64
 
 _MAKES_VARIABLES = "the cell makes a variable at each step, and a loop's steps all share one"
+_SEEDED = (
+    "a random operation has a seed of its own, so static_rnn repeats one draw, such as a dropout "
+    "mask, at each step, and the loop draws anew"
+)
+_WRITES = "the cell writes to a variable, so both forms were compared without that write"
 # Stateful to TensorFlow, but they give the same result each time.
 _REPEATABLE = ("Variable", "VarHandle", "ResourceGather", "TensorArray", "Stack", "Assert")
 
@@ -27,11 +32,13 @@ class Comparison:
     """What a call's copies showed, and the tensors that are still to be compared.
 
     Attributes:
-        forms: The loop's results, the unrolled ones and perhaps those again; or none.
+        forms: None, or "loop" and "unrolled". With them may come "unrolled again" and the
+            script's "own" results, which show whether the copies can be trusted.
         steps_left_out: How many steps of a run the forms do not cover.
+        unchecked: Why the call cannot pass, even if its forms agree.
     """
 
-    forms: list[Results] = dataclasses.field(default_factory=list)
+    forms: dict[str, Results] = dataclasses.field(default_factory=dict)
     steps_left_out: Any = 0
     differences: list[str] = dataclasses.field(default_factory=list)
     unchecked: str = ""
@@ -53,8 +60,8 @@ class Copies:
         self._request, self._before, self._made = request, before, made
         self._rewinds = True
 
-    def compare(self, traces_steps_once: bool) -> Comparison:
-        """`traces_steps_once` is false if the call ran the cell's Python at every step."""
+    def compare(self, returned: Any, traces_steps_once: bool) -> Comparison:
+        """`traces_steps_once` is false if the call that `returned` ran each step's Python."""
         request, steps, left_out = _unrollable(self._request.reusing_variables())
         obstacle = _obstacle(request, steps)
         if obstacle:
@@ -75,14 +82,23 @@ class Copies:
         loop = self._run(Request.run_loop, request)
         if loop.results is None:
             return Comparison(unchecked=_why_not(loop, "run a second time"))
-        found = Comparison([loop.results, unrolled.results], left_out, notes=_notes(loop, unrolled))
+        found = Comparison({"loop": loop.results, "unrolled": unrolled.results}, left_out)
+        _compare_gradient_errors(loop.results, unrolled.results, found)
         if doubtful:
             again = self._run(Unrolled(steps), request)
             if again.results is None:
                 return Comparison(unchecked=_why_not(again, "unrolled"))
-            found.forms.append(again.results)
+            found.forms["unrolled again"] = again.results
+        if unrolled.sandbox.skipped_writes:
+            found.unchecked = _WRITES
+        elif unrolled.sandbox.fixed_draws:
+            found.notes.append("both forms got the same random draws, such as dropout masks")
+        else:
+            found.forms["own"] = values_of(returned)
         if traces_steps_once:
-            found.differences = _different_effects(loop.effects, unrolled.effects)
+            found.differences += _different_effects(loop.effects, unrolled.effects)
+            if unrolled.sandbox.most_uses_of_a_seed > loop.sandbox.most_uses_of_a_seed > 0:
+                found.differences.append(_SEEDED)
         return found
 
     def why_only_the_loop_fails(self) -> list[str] | None:
@@ -160,22 +176,16 @@ def _may_vary(operation: tf.Operation) -> bool:
     return operation.op_def.is_stateful and not any(x in operation.type for x in _REPEATABLE)
 
 
-def _notes(loop: _Copy, unrolled: _Copy) -> list[str]:
-    notes = sorted(unrolled.sandbox.notes)
-    if unrolled.sandbox.most_uses_of_a_seed > loop.sandbox.most_uses_of_a_seed > 0 and (
-        not tf.executing_eagerly()
-    ):
-        notes.append(
-            "a random operation has a seed of its own, so static_rnn would repeat one draw at "
-            'each step and the loop does not; engine="unroll" keeps that'
-        )
-    for run in (loop, unrolled):
-        if run.results is not None and run.results.gradient_error is not None:
-            return [
-                *notes,
-                f"gradients were not compared: {first_line(run.results.gradient_error)}",
-            ]
-    return notes
+def _compare_gradient_errors(loop: Results, unrolled: Results, found: Comparison) -> None:
+    ours, theirs = loop.gradient_error, unrolled.gradient_error
+    if ours and theirs:
+        found.notes.append(f"neither form has gradients: {first_line(theirs)}")
+    elif ours:
+        found.differences.append(f"only the unrolled form has gradients: {first_line(ours)}")
+    elif theirs:
+        found.unchecked = f"the unrolled form has no gradients: {first_line(theirs)}"
+    elif not reaches_weights():
+        found.notes.append("inside v1 control flow, gradients to the weights were not compared")
 
 
 def _different_effects(loop: dict[str, Any], unrolled: dict[str, Any]) -> list[str]:

@@ -26,6 +26,7 @@ class Finding:
         engine: An engine that the script's own call used.
         largest: One run's largest differences, in "outputs", "states" and "gradients".
         agreed: Whether that run was compared in full, and agreed.
+        eager: Whether that run was eager.
         difference: How the two forms differ, or the likely cause.
         unchecked: Why a run of the site was not compared.
         note: A limit of the comparison.
@@ -35,6 +36,7 @@ class Finding:
     engine: str = ""
     largest: dict[str, float] = dataclasses.field(default_factory=dict)
     agreed: bool = False
+    eager: bool = False
     difference: str = ""
     unchecked: str = ""
     note: str = ""

@@ -23,6 +23,12 @@ class Results:
     gradient_error: Exception | None = None
 
 
+def values_of(returned: Any) -> Results:
+    """What a call returned, with no gradients."""
+    outputs, *states = returned
+    return Results({"outputs": _numbered(outputs), "states": _numbered(states)})
+
+
 def results_of(compute: Callable[[Request], Any], request: Request) -> Results:
     """Run `compute`, and differentiate a fixed random sum of its results."""
     # New tensors, so that no gradient goes on into the rest of the script's graph.
@@ -39,8 +45,7 @@ def results_of(compute: Callable[[Request], Any], request: Request) -> Results:
     with tape or contextlib.nullcontext():
         if tape:
             tape.watch(leaves)
-        outputs, *states = compute(request)
-        results = Results({"outputs": _numbered(outputs), "states": _numbered(states)})
+        results = values_of(compute(request))
         ends = [end for group in results.groups.values() for end in group.values()]
         terms = [_random_sum(end, n) for n, end in enumerate(ends) if end.dtype.is_floating]
         total = tf.add_n([tf.zeros([]), *terms])
@@ -62,6 +67,12 @@ def results_of(compute: Callable[[Request], Any], request: Request) -> Results:
     return results
 
 
+def reaches_weights() -> bool:
+    """In v1 control flow, no gradient can be taken to what lies outside."""
+    in_function = tf.compat.v1.get_default_graph().building_function
+    return tf.executing_eagerly() or in_function or compat.building_session_graph()
+
+
 def _detached(leaf: Any) -> tf.Tensor:
     return tf.identity(tf.stop_gradient(tf.convert_to_tensor(leaf)))
 
@@ -79,8 +90,8 @@ def _random_sum(tensor: tf.Tensor, seed: int) -> tf.Tensor:
 
 def _weights_read_since(older: int) -> list[Any]:
     """The trainable variables that the graph's operations read, apart from its `older` first."""
-    if not compat.building_session_graph():
-        return []  # In v1 control flow, no gradient can be taken to what lies outside.
+    if not reaches_weights():
+        return []
     new = tf.compat.v1.get_default_graph().get_operations()[older:]
     reached, pending = set(new), list(new)
     while pending:

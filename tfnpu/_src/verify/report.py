@@ -50,6 +50,8 @@ class SiteReport:
             later = "If that comes later, raise --steps"
             never = f"it was {'built, but never ran' if engines else 'never reached'}. {later}"
             yield from (("reason", reason) for reason in self.said("unchecked") or [never])
+        elif "loop" in engines and all(run.eager for run in self.findings if run.agreed):
+            yield "note", "it ran only eagerly; in a graph, a cell's Python runs twice in all"
         yield from (("note", note) for note in self.said("note"))
 
     def _causes(self, engines: list[str]) -> Iterator[tuple[str, str]]:
@@ -75,9 +77,10 @@ def by_site(findings: Iterable[Finding]) -> list[SiteReport]:
 
 
 def exit_code(reports: list[SiteReport], script_failed: bool) -> int:
-    if any(report.verdict == "differs" for report in reports):
+    verdicts = {report.verdict for report in reports}
+    if "differs" in verdicts:
         return 1
-    return 2 if script_failed or not any(report.runs_agreed for report in reports) else 0
+    return 0 if "agrees" in verdicts and not script_failed else 2
 
 
 def text(reports: list[SiteReport], script_status: int) -> str:

@@ -63,6 +63,6 @@ class Request:
 
 def _describe(cell: Any) -> str:
     """Such as "DropoutWrapper(GRUCell)"."""
-    inner = compat.stacked_cells(cell) or [getattr(cell, "_cell", None)]
+    inner = compat.stacked_cells(cell) or [getattr(cell, name, None) for name in ("_cell", "cell")]
     names = dict.fromkeys(_describe(each) for each in inner if each is not None)
     return type(cell).__name__ + (f"({', '.join(names)})" if names else "")

@@ -44,7 +44,8 @@ class Sandbox:
     Attributes:
         lacked_variable: The cell asked for a variable beyond those that the script's call made.
         refused: The name of an operation that cannot be made to repeat its result.
-        notes: How this run departed from the script's.
+        fixed_draws: The cell drew random numbers, and got the same ones at each step.
+        skipped_writes: The cell wrote to a variable, which was left as it was.
         collected: How much the run added to each of the graph's collections.
     """
 
@@ -53,7 +54,7 @@ class Sandbox:
         self._seeds: collections.Counter[int] = collections.Counter()
         self.lacked_variable = False
         self.refused = ""
-        self.notes: set[str] = set()
+        self.fixed_draws = self.skipped_writes = False
         self.collected: dict[str, int] = {}
 
     @contextlib.contextmanager
@@ -75,11 +76,8 @@ class Sandbox:
             fixed = name in _FIXED_DRAWS
             yield module, name, functools.partial(self._fixed_draw if fixed else self._refuse, name)
         for module, name in compat.writing_operations():
-            yield (
-                module,
-                name,
-                self._skip_write if "assign" in name else functools.partial(self._refuse, name),
-            )
+            refuse = functools.partial(self._refuse, name)
+            yield module, name, self._skip_write if "assign" in name else refuse
 
     def _same_variable(self, next_creator: Any, **options: Any) -> Any:
         unused = self._unused.get(sites.caller())
@@ -99,7 +97,7 @@ class Sandbox:
         return max(self._seeds.values(), default=0)
 
     def _fixed_draw(self, operation: str, shape: Any, dtype: Any, *_: Any, **__: Any) -> Any:
-        self.notes.add("random draws, such as dropout's, were the same at each step of both forms")
+        self.fixed_draws = True
         draw = getattr(tf.raw_ops, _FIXED_DRAWS[operation])
         return draw(shape=shape, seed=tf.constant([1, 2], tf.int64), dtype=dtype)
 
@@ -109,9 +107,10 @@ class Sandbox:
 
     def _skip_write(self, variable: Any, value: Any, *_: Any, **__: Any) -> Any:
         value = tf.convert_to_tensor(value)
-        is_keras_seed = value.dtype.is_integer and value.shape.is_compatible_with([2])
-        if not is_keras_seed:
-            self.notes.add("the cell's writes to variables were left out of both forms")
+        if value.dtype.is_integer and value.shape == [2]:  # Keras 3 advances a seed.
+            self.fixed_draws = True
+        else:
+            self.skipped_writes = True
         return tf.no_op() if variable.dtype == tf.resource else tf.identity(variable)
 
     @contextlib.contextmanager

@@ -5,8 +5,10 @@ from __future__ import annotations
 import atexit
 import collections
 import contextlib
+import dataclasses
 import functools
 import json
+import re
 import sys
 import threading
 import warnings
@@ -25,6 +27,8 @@ from .request import Request
 
 # While a site has yet to run, the script gets this many times --steps to reach it.
 PATIENCE = 10
+
+_NAMES_A_LOOP = re.compile(r"\bwhile(_\d+)?/|while.loop")
 
 _UNSEEN_BY_XLA = (
     "tfnpu verify cannot count the runs of a call that XLA compiles, so it may not stop the "
@@ -73,7 +77,7 @@ class Watcher:
             if traces_steps_once:
                 self._note_kept_tensors(site, before)
             with _out_of_the_way():
-                comparison = copies.compare(traces_steps_once)
+                comparison = copies.compare(results, traces_steps_once)
                 for difference in comparison.differences:
                     self._record(Finding(site, difference=difference))
                 for note in comparison.notes:
@@ -82,8 +86,9 @@ class Watcher:
                     self._record(Finding(site, unchecked=comparison.unchecked))
                     warnings.warn_explicit(_UNSEEN_BY_XLA, RuntimeWarning, site.file, site.line)
                     return results
-                identity = (site, id(request.cells[0])) if tf.executing_eagerly() else object()
-                on_run = functools.partial(self._count, identity)
+                eager = tf.executing_eagerly()
+                identity = (site, id(request.cells[0])) if eager else object()
+                on_run = functools.partial(self._count, identity, eager)
                 return checks.attach(results, comparison, site, on_run)
 
     def finish(self, error: BaseException | None = None) -> None:
@@ -91,7 +96,7 @@ class Watcher:
         for site in self._unreached():
             self._record(Finding(site))
         for site, holder, tensor in self._kept:
-            if error is not None and (tensor in str(error) or "while" in str(error)):
+            if error is not None and (tensor in str(error) or _NAMES_A_LOOP.search(str(error))):
                 cause = f"the cell keeps a tensor from its steps in {holder}, and the script failed"
                 self._record(Finding(site, difference=f"{cause}: {first_line(error)}"))
 
@@ -126,8 +131,9 @@ class Watcher:
                 note = f"{holder} holds a tensor from inside the loop, which the script cannot use"
                 self._record(Finding(site, note=note))
 
-    def _count(self, loop: Any, finding: Finding) -> None:
+    def _count(self, loop: Any, eager: bool, finding: Finding) -> None:
         """Stop at the start of the run after the last, so that the script finishes that one."""
+        finding = dataclasses.replace(finding, eager=eager)
         with self._counting:
             self._loop_runs[loop] += 1
             self._site_runs[finding.site] += 1
