@@ -338,6 +338,25 @@ def test_errors_name_the_argument_and_the_fix(make_cell, arguments, message):
         npu_dynamic_rnn(make_cell(UNITS), **{"inputs": X, "dtype": tf.float32, **arguments})
 
 
+def test_outputs_behind_a_stop_gradient_with_an_unknown_batch():
+    def gradients(engine):
+        def make_model():
+            cell = harness.random_cell(2, 3)
+            return lambda x: harness.gradients_of(
+                lambda: npu_dynamic_rnn(
+                    cell, tf.reshape(x, [5, -1, 2]), None, tf.float32, engine=engine
+                ),
+                lambda results: tf.reduce_sum(results[1] * tf.stop_gradient(results[0][0])),
+                [x],
+            )[1]
+
+        arrays = harness.random_arrays((20, 2))
+        run = harness.prepare("session_v1", make_model, arrays, unknown_axes=1)
+        return [run(*arrays) for _ in range(50)]  # TensorFlow's order of ops varies.
+
+    harness.assert_close(gradients("loop"), gradients("unroll"))
+
+
 def test_a_class_is_not_a_cell():
     with pytest.raises(TypeError, match="`cell_bw` must be an RNN cell object"):
         npu_bidirectional_dynamic_rnn(PlainCell(), PlainCell, X, dtype=tf.float32)

@@ -6,6 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from .. import compat
 from .call import Call, masked_step
 
 
@@ -35,7 +36,7 @@ def run(call: Call) -> tuple[Any, Any]:
     def body(time: tf.Tensor, sinks: list[Any], state: list[Any]) -> tuple[Any, ...]:
         output, new_state = step(time, read(time), tf.nest.pack_sequence_as(first_state, state))
         sinks = [array.write(time, leaf) for array, leaf in zip(sinks, tf.nest.flatten(output))]
-        return time + 1, sinks, _with_shapes_of(state, tf.nest.flatten(new_state))
+        return _after(sinks, time + 1), sinks, _with_shapes_of(state, tf.nest.flatten(new_state))
 
     # Steps past the longest row stay zero. An NPU is safer with no exit that depends on data.
     stops_early = sequences.lengths is not None and not call.on_npu
@@ -43,7 +44,7 @@ def run(call: Call) -> tuple[Any, Any]:
     _, sinks, state = tf.while_loop(
         lambda time, *_: time < end,
         body,
-        (tf.constant(1), sinks, tf.nest.flatten(first_state)),
+        (_after(sinks, tf.constant(1)), sinks, tf.nest.flatten(first_state)),
         maximum_iterations=sequences.steps,
         parallel_iterations=32,
     )
@@ -53,6 +54,17 @@ def run(call: Call) -> tuple[Any, Any]:
 
 def _array_like(dtype: tf.DType, step_shape: tf.TensorShape, steps: Any) -> tf.TensorArray:
     return tf.TensorArray(dtype, size=steps, element_shape=step_shape)
+
+
+def _after(sinks: list[tf.TensorArray], time: tf.Tensor) -> tf.Tensor:
+    """Keep a v1 loop's gradient from starting before the outputs are written.
+
+    If they get no gradient, as behind a `stop_gradient`, it needs their shapes to make zeros.
+    """
+    if not compat.building_session_graph() or compat.control_flow_v2():
+        return time
+    with tf.control_dependencies([sink.flow for sink in sinks]):
+        return tf.identity(time)
 
 
 def _with_shapes_of(old_state: list[Any], new_state: list[Any]) -> list[Any]:
