@@ -42,7 +42,7 @@ def test_matches_cudnn(name):
     recording = np.load(RECORDINGS / f"{name}.npz")
     suffixes = sorted(key[len("weight_ih") :] for key in recording if key.startswith("weight_ih"))
     kinds = ["weight_ih", "weight_hh", "bias_ih", "bias_hh"]
-    cells = [Direction(*(recording[k + s].T for k in kinds)).swap_gates() for s in suffixes]
+    cells = [Direction(*(recording[k + s].T for k in kinds))._swap_gates() for s in suffixes]
     gru = GRUWeights(tuple(tuple(cells[i : i + 2]) for i in range(0, len(cells), 2)))
     layer = GRU.from_weights(gru, return_sequences=True, return_state=True, time_major=True)
 

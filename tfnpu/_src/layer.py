@@ -118,7 +118,7 @@ class GRU(compat.keras.layers.Layer):
             gru = weights.read(gru)
             for note in gru.notes:
                 warnings.warn(f"{os.fspath(source)}: {note}", stacklevel=2)  # type: ignore[arg-type]
-        gru.require_plain("tfnpu.GRU", reset_after=True)
+        gru._require_plain("tfnpu.GRU", reset_after=True)
         layer = cls(gru.units, len(gru.layers), gru.bidirectional, reverse=gru.backwards, **options)
         layer.build((None, None, gru.depth))
         directions = [direction for pair in gru.layers for direction in pair]

@@ -83,10 +83,10 @@ def test_states_the_activation_that_a_checkpoint_leaves_open(tmp_path):
 
 
 def test_parses_activations():
-    assert Activation.parse("Hard_Sigmoid(1/6, 0.5)") == ("hardsigmoid", 1 / 6, 0.5)
+    assert Activation._parse("Hard_Sigmoid(1/6, 0.5)") == ("hardsigmoid", 1 / 6, 0.5)
     for text in ["hard_sigmoid", "tanh(1)", "elu", "elu(x)", "elu(1/0)", "swish"]:
         with pytest.raises(WeightsError):
-            Activation.parse(text)
+            Activation._parse(text)
 
 
 @pytest.mark.parametrize(

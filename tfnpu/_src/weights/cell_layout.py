@@ -22,13 +22,13 @@ def from_cell(arrays: Sequence[np.ndarray]) -> Direction:
         np.concatenate([gate_kernel[depth:], state_kernel], 1),
         np.concatenate([gate_bias, input_bias]),
         np.concatenate([np.zeros_like(gate_bias), state_bias]),
-    ).swap_gates()
+    )._swap_gates()
 
 
 def to_cell(direction: Direction) -> list[np.ndarray]:
     """The cell adds each gate's two biases, and keeps the candidate's apart."""
     gates = 2 * direction.units
-    input_kernel, state_kernel, input_bias, state_bias = direction.swap_gates()
+    input_kernel, state_kernel, input_bias, state_bias = direction._swap_gates()
     return [
         np.concatenate([input_kernel[:, :gates], state_kernel[:, :gates]]),
         input_bias[:gates] + state_bias[:gates],

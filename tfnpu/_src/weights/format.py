@@ -54,7 +54,7 @@ class Options:
             if isinstance(self.activations, (str, Activation)) or len(self.activations) != 2:
                 raise WeightsError("activations must be a pair: the gates', then the candidate's.")
             given: Iterable[Activation | str] = self.activations
-            pair = (Activation.parse(each) if isinstance(each, str) else each for each in given)
+            pair = (Activation._parse(each) if isinstance(each, str) else each for each in given)
             object.__setattr__(self, "activations", tuple(pair))
 
 

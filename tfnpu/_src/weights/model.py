@@ -36,7 +36,7 @@ class Activation(NamedTuple):
         return f"{self.name}({parameters})" if parameters else self.name
 
     @classmethod
-    def parse(cls, text: str) -> Activation:
+    def _parse(cls, text: str) -> Activation:
         """Read `tanh` or `hardsigmoid(0.2, 0.5)`. A parameter may be a fraction, such as 1/6."""
         name, _, rest = text.lower().replace("_", "").partition("(")
         name = name.strip()
@@ -76,7 +76,7 @@ class Direction(NamedTuple):
     def units(self) -> int:
         return self.state_kernel.shape[0]
 
-    def swap_gates(self) -> Direction:
+    def _swap_gates(self) -> Direction:
         """Convert to or from the order reset, update, candidate."""
         parts = (np.split(array, 3, axis=-1) for array in self)
         return Direction(*(np.concatenate([b, a, c], axis=-1) for a, b, c in parts))
@@ -137,7 +137,7 @@ class GRUWeights:
     def bidirectional(self) -> bool:
         return len(self.layers[0]) == 2
 
-    def require_plain(self, target: str, reset_after: bool | None = None) -> None:
+    def _require_plain(self, target: str, reset_after: bool | None = None) -> None:
         """Refuse a `target` that has only sigmoid, tanh, no clip and perhaps one reset form."""
         if reset_after is not None and reset_after != self.reset_after:
             forms = {True: "after", False: "before"}

@@ -67,18 +67,18 @@ def from_arrays(name: str, values: Mapping[str, np.ndarray], options: Options) -
     direction = Direction(*weights)
     GRUWeights(((direction,),), name=name)  # Checks the shapes before the gates are split.
     if order == "rzh":
-        direction = direction.swap_gates()
+        direction = direction._swap_gates()
     return GRUWeights(((direction,),), name=name, notes=tuple(notes))
 
 
 def write(gru: GRUWeights, path: Path, options: Options) -> list[str]:
-    gru.require_plain("DynamicGRUV2", reset_after=True)
+    gru._require_plain("DynamicGRUV2", reset_after=True)
     require_forward(gru, "DynamicGRUV2")
     order, as_npz = options.gate_order or "zrh", path.suffix.lower() == ".npz"
     variables: dict[str, Any] = {}
     for prefix, layer in zip(layer_prefixes(gru, options.scope, gru.bidirectional), gru.layers):
         for half, direction in zip(["fw/", "bw/"] if gru.bidirectional else [""], layer):
-            values = direction.swap_gates() if order == "rzh" else direction
+            values = direction._swap_gates() if order == "rzh" else direction
             group = dict(zip(VARIABLES, values), **({"gate_order": order} if as_npz else {}))
             variables.update({f"{prefix}{half}dynamicgruv2/{key}": group[key] for key in group})
     notes = [_UNTESTED, f"Run the op with gate_order={order!r}; the weights do not show it."]

@@ -63,10 +63,10 @@ def read(path: Path, options: Options) -> list[GRUWeights]:
 
 
 def write(gru: GRUWeights, path: Path, options: Options) -> list[str]:
-    gru.require_plain("cuDNN", reset_after=True)
+    gru._require_plain("cuDNN", reset_after=True)
     require_forward(gru, "cuDNN")
     require_one_width(gru, "cuDNN")
-    cells = [direction.swap_gates() for layer in gru.layers for direction in layer]
+    cells = [direction._swap_gates() for layer in gru.layers for direction in layer]
     matrices = [matrix.T.ravel() for cell in cells for matrix in cell[:2]]
     buffer = np.concatenate(matrices + [bias for cell in cells for bias in cell[2:]])
     flags = str(_Sizes(gru.depth, gru.units[0], len(gru.layers), len(gru.layers[0])))
@@ -115,7 +115,7 @@ def _unpack(
     cells = []
     for pair, (input_bias, state_bias) in zip(matrices, biases.reshape(-1, 2, 3 * units)):
         kernels = (half.reshape(3 * units, -1).T for half in np.split(pair, [-3 * units * units]))
-        cells.append(Direction(next(kernels), next(kernels), input_bias, state_bias).swap_gates())
+        cells.append(Direction(next(kernels), next(kernels), input_bias, state_bias)._swap_gates())
     layers = (tuple(cells[at : at + directions]) for at in range(0, len(cells), directions))
     return GRUWeights(tuple(layers), name=name, notes=notes)
 

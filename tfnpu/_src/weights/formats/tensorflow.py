@@ -83,7 +83,7 @@ def read(path: Path, options: Options) -> list[GRUWeights]:
 
 
 def write(gru: GRUWeights, path: Path, options: Options) -> list[str]:
-    gru.require_plain("a TensorFlow 1 cell")
+    gru._require_plain("a TensorFlow 1 cell")
     cell, kind = (
         ("cudnn_compatible_gru_cell", _CUDNN_CELL) if gru.reset_after else ("gru_cell", _GRU_CELL)
     )

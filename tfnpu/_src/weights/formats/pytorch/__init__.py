@@ -52,7 +52,7 @@ def read(path: Path, options: Options) -> list[GRUWeights]:
 
 
 def write(gru: GRUWeights, path: Path, options: Options) -> list[str]:
-    gru.require_plain("PyTorch's nn.GRU", reset_after=True)
+    gru._require_plain("PyTorch's nn.GRU", reset_after=True)
     require_forward(gru, "nn.GRU")
     require_one_width(gru, "nn.GRU")
     prefix = options.scope.rstrip(".") + "." if options.scope else ""
@@ -60,7 +60,7 @@ def write(gru: GRUWeights, path: Path, options: Options) -> list[str]:
         f"{prefix}{parameter}_l{index}{side}": np.array(array.T, order="C")
         for index, layer in enumerate(gru.layers)
         for side, direction in zip(("", "_reverse"), layer)
-        for parameter, array in zip(_PARAMETERS, direction.swap_gates())
+        for parameter, array in zip(_PARAMETERS, direction._swap_gates())
     }
     files.save(arrays, path)
     return []
@@ -98,5 +98,5 @@ def _gru(name: str, parameters: dict[str, Tensor]) -> GRUWeights:
 
     # Built first in PyTorch's gate order, as swapping needs the shapes to have been checked.
     stored = GRUWeights(tuple(tuple(map(direction, layer)) for layer in suffixes), name=name)
-    layers = tuple(tuple(each.swap_gates() for each in layer) for layer in stored.layers)
+    layers = tuple(tuple(each._swap_gates() for each in layer) for layer in stored.layers)
     return GRUWeights(layers, name=name)
