@@ -191,7 +191,9 @@ class GRU(compat.keras.layers.Layer):
         plain = "num_layers bidirectional dropout return_sequences return_state reverse time_major"
         return {
             **super().get_config(),
-            **{name: getattr(self, name) for name in (*plain.split(), "seed", "engine")},
+            **{name: getattr(self, name) for name in (*plain.split(), "seed")},
+            # Whoever loads the model may lack the kernel, and has not asked to export it.
+            "engine": "auto" if self.engine == "native" else self.engine,
             "units": self.units if isinstance(self.units, int) else list(self.units),
             "kernel_initializer": compat.serialize_initializer(self.kernel_initializer),
             "bias_initializer": compat.serialize_initializer(self.bias_initializer),
@@ -246,13 +248,11 @@ class GRU(compat.keras.layers.Layer):
     def _run(self, sequences: Sequences, starts: list[Any], training: Any) -> tuple[Any, list[Any]]:
         loop: Any = npu_bidirectional_dynamic_rnn if self.bidirectional else npu_dynamic_rnn
         values = sequences.reverse(sequences.inputs) if self.reverse else sequences.inputs
-        states = []
+        states, options = [], {"training": training, "engine": self.engine}
         for n, (cells, start) in enumerate(zip(self._by_layer(self.cells), self._by_layer(starts))):
             if n and self._dropouts:
                 values = self._dropouts[n - 1](values, training=training)
-            values, *last = loop(
-                *cells, values, *start, values.dtype, sequences.lengths, engine=self.engine
-            )
+            values, *last = loop(*cells, values, *start, values.dtype, sequences.lengths, **options)
             states += last
         return sequences.reverse(values) if self.reverse else values, states
 

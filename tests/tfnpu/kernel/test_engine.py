@@ -2,7 +2,10 @@
 
 import logging
 import os
+import shutil
+import sys
 import types
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -96,7 +99,33 @@ def test_without_the_kernel_only_asking_for_it_fails(not_built, chosen, capsys):
 def test_a_damaged_kernel_counts_as_missing(monkeypatch, tmp_path):
     (tmp_path / "libgru.so").write_text("for another machine")
     monkeypatch.setattr(kernel, "_FILE", tmp_path / "libgru.so")
+    monkeypatch.delattr(sys, "_tfnpu_kernel")
     assert "does not load" in kernel._load().reason
+
+
+def test_a_second_copy_of_the_kernel_counts_as_missing(monkeypatch, tmp_path):
+    monkeypatch.setattr(kernel, "_FILE", Path(shutil.copy(kernel._FILE, tmp_path)))
+    assert "another copy of tfnpu" in kernel._load().reason
+    call("native")
+
+
+def test_a_saved_layer_does_not_ask_for_it():
+    assert GRU(5, engine="native").get_config()["engine"] == "auto"
+
+
+@harness.needs_tf2
+def test_the_traced_gradient_of_an_eager_call_does_not_hold_the_op():
+    x, upstream = map(tf.constant, harness.random_arrays(SHAPE, (*SHAPE[:2], 5)))
+    cell = harness.built_cell(3, 5)
+    with tf.GradientTape(persistent=True) as tape:
+        tape.watch(x)
+        outputs, _ = npu_dynamic_rnn(cell, x, None, tf.float32, [2, 6, 0, 3])
+
+    def gradients(upstream):
+        return tape.gradient(outputs, [x, *cell.weights], upstream)
+
+    compiled = tf.function(gradients, autograph=False, jit_compile=True)
+    harness.assert_close(compiled(upstream), gradients(upstream))
 
 
 def test_records_are_kept_only_for_a_gradient():
@@ -171,4 +200,5 @@ def test_threads_follow_tensorflow(monkeypatch):
     call("native")
     session_config(harness.v1.ConfigProto(intra_op_parallelism_threads=17))
     call("native")
-    assert told == [len(os.sched_getaffinity(0)), 11, 13, 17, 17]
+    session_config(harness.v1.ConfigProto())
+    assert told == [len(os.sched_getaffinity(0)), 11, 13, 17, 17, 13]

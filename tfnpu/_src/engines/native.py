@@ -60,20 +60,23 @@ class _Ops:
     def __init__(self, may_train: bool) -> None:
         assert isinstance(kernel.LOADED, kernel.Kernel)
         self._ops, self._may_train = kernel.LOADED.ops, may_train
+        self._eager = tf.executing_eagerly()
         self._forward_in_graph: tf.Operation | None = None
 
     def forward(self, operands: Operands, lengths: tf.Tensor) -> tuple[tf.Tensor, Any]:
-        eager = tf.executing_eagerly()
-        outputs, records = self._ops.tfnpu_gru(*operands, lengths, int(eager and self._may_train))
+        keeps_records = self._eager and self._may_train
+        outputs, records = self._ops.tfnpu_gru(*operands, lengths, int(keeps_records))
         units = operands.state.shape.as_list()[1]
         outputs.set_shape(operands.inputs.shape[:2].concatenate([units]))
         records.set_shape([None, 4 * units])
-        self._forward_in_graph = None if eager else outputs.op
+        self._forward_in_graph = None if self._eager else outputs.op
         return outputs, (outputs, records)
 
     def backward(
         self, operands: Operands, lengths: tf.Tensor, saved: Any, d_outputs: tf.Tensor
     ) -> Operands:
+        if self._eager and not tf.executing_eagerly():  # Nobody has asked for the op in a graph.
+            return _gradient_in_plain_ops(operands, lengths, d_outputs)
         if self._forward_in_graph is not None:
             self._forward_in_graph._set_attr("keeps_records", tf.compat.v1.AttrValue(i=1))
             self._forward_in_graph = None
@@ -86,3 +89,13 @@ def _in_plain_ops(operands: Operands, lengths: tf.Tensor) -> tuple[tf.Tensor, An
         operands._replace(inputs=layout.rows(operands.inputs)), layout.counts
     )
     return layout.outputs(rows), saved
+
+
+def _gradient_in_plain_ops(
+    operands: Operands, lengths: tf.Tensor, d_outputs: tf.Tensor
+) -> Operands:
+    layout = Padded(Sequences.from_arguments(operands.inputs, lengths, time_major=True))
+    in_rows = operands._replace(inputs=layout.rows(operands.inputs))
+    _, saved = gru_passes.forward(in_rows, layout.counts)
+    gradients = gru_passes.backward(in_rows, layout.counts, saved, layout.rows(d_outputs))
+    return gradients._replace(inputs=layout.outputs(gradients.inputs))

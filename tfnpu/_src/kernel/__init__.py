@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import os
+import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -34,6 +35,9 @@ def _load() -> Kernel | Missing:
             "its C kernel was not built when tfnpu was installed (install gcc or clang, then tfnpu "
             "again; `pip install -v` shows the compiler's messages)"
         )
+    # Registering the ops twice would break them for both copies.
+    if vars(sys).setdefault("_tfnpu_kernel", _FILE) != _FILE:
+        return Missing("another copy of tfnpu in this process has loaded its C kernel")
     try:
         ops, library = tf.load_op_library(str(_FILE)), ctypes.CDLL(str(_FILE))
     except (OSError, tf.errors.OpError) as error:
@@ -45,10 +49,11 @@ def _load() -> Kernel | Missing:
     return Kernel(ops, library, instruction_set.decode())
 
 
-def follow_threads(of_session: int = 0) -> None:
+def follow_threads(of_session: int | None = None) -> None:
     """Give the kernel as many threads as TensorFlow gives an op, which its C API does not tell."""
     global _session_threads
-    _session_threads = of_session or _session_threads
+    if of_session is not None:
+        _session_threads = of_session
     _set_threads(_session_threads or tf.config.threading.get_intra_op_parallelism_threads())
 
 
