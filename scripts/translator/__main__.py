@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import signal
 import sys
 from typing import Sequence
 
@@ -11,12 +12,12 @@ from .errors import UsageError
 
 def main(argv: Sequence[str]) -> int:
     try:
-        from .options import make_parser
+        from .options import parse
 
-        options = make_parser().parse_args(argv)
+        options = parse(argv)
         from . import commands
 
-        getattr(commands, options.command)(options)
+        commands.run(options)
     except ModuleNotFoundError as error:
         return _fail(f'{error}. In the checkout, run: pip install ".[nmt]"')
     except BrokenPipeError:
@@ -36,4 +37,5 @@ def _fail(message: str) -> int:
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # So that temporary files are removed.
     sys.exit(main(sys.argv[1:]))

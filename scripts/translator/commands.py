@@ -8,6 +8,9 @@ import dataclasses
 import itertools
 import sys
 from pathlib import Path
+from typing import BinaryIO, ContextManager
+
+import tensorflow as tf
 
 from . import corpus, hardware
 from .config import Config, combine, read_settings
@@ -22,6 +25,16 @@ from .speed import compare
 from .training import train as run_training
 from .training_set import TrainingSet
 from .translation import Translator
+
+
+def run(options: argparse.Namespace) -> None:
+    command = {"train": train, "translate": translate, "evaluate": evaluate, "speed": speed}
+    try:
+        command[options.command](options)
+    except (MemoryError, tf.errors.ResourceExhaustedError) as error:
+        raise UsageError(
+            "Out of memory. Lower --batch-size, --num-units, --max-length or --beam-width."
+        ) from error
 
 
 def train(options: argparse.Namespace) -> None:
@@ -43,8 +56,7 @@ def translate(options: argparse.Namespace) -> None:
     translations = translator.translate(sentences, config.beam_width, one_by_one=typed)
     if options.plots:
         options.plots.mkdir(parents=True, exist_ok=True)
-    stdout = contextlib.nullcontext(sys.stdout.buffer)
-    with replacing(options.output) if options.output else stdout as output:
+    with _output(options) as output:
         for line, (translation, sentence) in enumerate(zip(translations, echoes), 1):
             output.write(f"{translation}\n".encode())
             output.flush()
@@ -72,6 +84,17 @@ def speed(options: argparse.Namespace) -> None:
     sizes = [len(vocabulary) for vocabulary in vocabularies]
     engines = ["native", "auto"] if where.engine == "native" else [where.engine]
     print(*compare(config, sizes, batches, engines, options.rounds), sep="\n")
+
+
+def _output(options: argparse.Namespace) -> ContextManager[BinaryIO]:
+    if str(options.output) in ("-", "/dev/stdout"):
+        return contextlib.nullcontext(sys.stdout.buffer)
+    path = options.output.resolve()
+    if path == Path(options.input).resolve() or RunFolder(options.run).owns(path):
+        raise UsageError(
+            f"{options.output} is the input or part of the run. Name another --output."
+        )
+    return replacing(path)
 
 
 def _load(options: argparse.Namespace) -> tuple[Translator, Config]:

@@ -60,6 +60,9 @@ def start(device: str | None, npu_mode: bool, replicas: int = 1, cluster: bool =
     if fixed_shapes:
         tf.config.optimizer.set_jit(False)
     engine = "loop" if fixed_shapes else _cpu_engine() if placement.kind == "cpu" else "auto"
+    refusal = _refusal("auto") if engine == "auto" else None  # A misspelt TFNPU_ENGINE.
+    if refusal is not None:
+        raise UsageError(refusal)
     description = (
         f"{placement.kind}:{placement.index}, replicas: {strategy.num_replicas_in_sync}, "
         f"engine: {engine}{', fixed shapes, no XLA' if fixed_shapes else ''}"
@@ -69,14 +72,17 @@ def start(device: str | None, npu_mode: bool, replicas: int = 1, cluster: bool =
 
 def _cpu_engine() -> str:
     """The C kernel, which "auto" keeps out of graphs in case they are exported. Ours are not."""
-    if os.environ.get("TFNPU_ENGINE"):
-        return "auto"
+    is_free = not os.environ.get("TFNPU_ENGINE") and _refusal("native") is None
+    return "native" if is_free else "auto"
+
+
+def _refusal(engine: str) -> str | None:
+    cell = tfnpu.CudnnCompatibleGRUCell(1)
     try:
-        cell = tfnpu.CudnnCompatibleGRUCell(1)
-        tfnpu.npu_dynamic_rnn(cell, tf.zeros([1, 1, 1]), dtype=tf.float32, engine="native")
-    except ValueError:  # tfnpu was installed without it.
-        return "auto"
-    return "native"
+        tfnpu.npu_dynamic_rnn(cell, tf.zeros([1, 1, 1]), dtype=tf.float32, engine=engine)
+    except ValueError as error:
+        return str(error)
+    return None
 
 
 def _mirror(kind: str, replicas: int) -> tf.distribute.Strategy:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import functools
 from pathlib import Path
-from typing import Any, Iterable
+from typing import Any, Iterable, Sequence
 
 from . import config
 from .errors import UsageError
@@ -13,7 +13,7 @@ from .errors import UsageError
 SEARCH_SETTINGS = ("beam_width", "length_penalty")
 
 
-def make_parser() -> argparse.ArgumentParser:
+def parse(argv: Sequence[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/nmt", description="Train and use a translator.")
     commands = parser.add_subparsers(dest="command", required=True)
 
@@ -45,7 +45,9 @@ def make_parser() -> argparse.ArgumentParser:
 
     translate = add_command("translate", "Write one translation for each line read.")
     translate.add_argument("input", nargs="?", default="-", metavar="FILE", help="default: stdin")
-    translate.add_argument("--output", type=Path, metavar="FILE", help="default: stdout")
+    translate.add_argument(
+        "--output", type=Path, default="-", metavar="FILE", help="default: stdout"
+    )
     translate.add_argument(
         "--plots", type=Path, metavar="FOLDER", help="draw each line's attention as LINE.png"
     )
@@ -59,7 +61,12 @@ def make_parser() -> argparse.ArgumentParser:
     speed = add_command("speed", "Time RUN's model on tfnpu, static_rnn and keras.layers.GRU.")
     speed.add_argument("--batches", type=_count, default=10, metavar="N", help="default: 10")
     speed.add_argument("--rounds", type=_count, default=7, metavar="N", help="default: 7")
-    return parser
+
+    if not argv or argv[0] not in commands.choices:
+        return parser.parse_args(argv)
+    # Only a command's own parser takes flags between RUN and the files.
+    chosen = argparse.Namespace(command=argv[0])
+    return commands.choices[argv[0]].parse_intermixed_args(argv[1:], chosen)
 
 
 def settings_in(options: argparse.Namespace) -> dict[str, Any]:

@@ -58,6 +58,12 @@ class RunFolder:
     def started(self) -> bool:
         return self._marker.exists() and any(map(self.has_checkpoint, ("last", "best")))
 
+    def owns(self, path: Path) -> bool:
+        """Whether the run needs this file."""
+        needed = path.name in (self._marker.name, self._config.name, self.log.name)
+        needed = needed or path.suffix in (".npz", ".words", ".model")
+        return needed and path.parent == self.path.resolve()
+
     @contextlib.contextmanager
     def claim(self) -> Iterator[None]:
         """Make the folder if need be, and keep other trainings out of it."""

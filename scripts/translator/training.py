@@ -111,7 +111,7 @@ class _Training:
                 if not math.isfinite(loss):
                     raise UsageError(
                         f"The loss became {loss} at step {progress.step + 1}. The checkpoints are "
-                        "kept; resume with a lower --learning-rate."
+                        "kept. Lower --learning-rate and resume, or else train in a new folder."
                     )
                 lengths = batch.target_lengths.numpy()
                 progress.step += 1

@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from .batches import Batch, pad
 from .config import Config
+from .errors import UsageError
 from .model import Memory, Model
 from .search import beam_search
 from .vocabulary import END, Vocabulary
@@ -84,6 +85,11 @@ class Translator:
         def advance(parents: np.ndarray, tokens: np.ndarray) -> np.ndarray:
             nonlocal states
             scores, states = self._step(memory, states, tf.constant(parents), tf.constant(tokens))
+            if np.isnan(scores).any():
+                raise UsageError(
+                    "The model gives NaN, so its training diverged. Try the other --checkpoint, or "
+                    "train in a new folder with a lower --learning-rate."
+                )
             return scores.numpy().reshape([*tokens.shape, -1])
 
         limits = np.where(lengths > 1, 2 * lengths + 10, 0)

@@ -77,7 +77,7 @@ def plain(tmp_path_factory, corpus):
 
 @pytest.mark.parametrize("options", [[], ["--beam-width", "1", "--npu-mode"]])
 def test_translates_sentences_that_it_never_saw(trained, capsys, options):
-    assert nmt("translate", trained, TOY_DATA / "dev.ja", *options) == 0
+    assert nmt("translate", trained, *options, TOY_DATA / "dev.ja") == 0
     found = capsys.readouterr().out.splitlines()
     assert len(found) == len(REFERENCES)
     assert np.mean([a == b for a, b in zip(found, REFERENCES)]) > 0.9
@@ -100,6 +100,30 @@ def test_bad_input_leaves_the_output_file_alone(trained, tmp_path, capsys):
     assert "line 2" in capsys.readouterr().err
     assert (tmp_path / "out.en").read_text() == "mine"
     assert len(list(tmp_path.iterdir())) == 2
+
+
+def test_the_output_cannot_replace_the_input_or_the_model(trained, tmp_path, capsys):
+    source = Path(shutil.copy(TOY_DATA / "dev.ja", tmp_path))
+    for output in (source, trained / "best.npz"):
+        before = output.read_bytes()
+        assert nmt("translate", trained, source, "--output", output) == 2
+        assert "Name another --output" in capsys.readouterr().err
+        assert output.read_bytes() == before
+
+
+def test_a_diverged_model_does_not_translate(plain, tmp_path, capsys):
+    run = shutil.copytree(plain, tmp_path / "run")
+    np.savez(
+        run / "best.npz", **{**arrays(run), "output_bias": np.nan * arrays(run)["output_bias"]}
+    )
+    assert nmt("translate", run, TOY_DATA / "dev.ja") == 2
+    assert "diverged" in capsys.readouterr().err
+
+
+def test_a_misspelt_engine_is_a_plain_error(plain, monkeypatch, capsys):
+    monkeypatch.setenv("TFNPU_ENGINE", "natve")
+    assert nmt("evaluate", plain) == 2
+    assert "TFNPU_ENGINE is 'natve'" in capsys.readouterr().err
 
 
 @pytest.mark.filterwarnings("error:Glyph")
