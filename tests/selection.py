@@ -42,7 +42,7 @@ _ON_TF_KERAS = [
     r"tests/migrate/(?!test_programs\.py)",
     r"tests/scripts/test_(benchmark|checks|corpus|demo|environments|interpreters)\.py",
     r"tests/tfnpu/test_(cli|cudnn_engine|devices|ngraph)\.py",
-    _VERIFY + r"(?!watcher\.py::test_(dropout_is|a_dropout|fit|a_session_script))",
+    _VERIFY + r"(?!watcher\.py::test_(dropout_is|a_dropout|a_tf1|fit|a_session_script))",
     _LOOPS + r"test_(nests|steps_that|a_tensor_array|lengths_of_any|static_shapes)",
     _LOOPS + r"test_tf1_cells_match_static_rnn\[unroll",
     _LOOPS + r"test_keras_cells_match_the_keras_rnn_layer\[lstm-jit",

@@ -155,6 +155,27 @@ def adopt_outer_dropout_masks(cell: Any) -> None:
             cache.setdefault(default=mask)
 
 
+def forget_loop_body(cell: Any) -> None:
+    """Let a TF1 cell be called again after a `While` op has traced it in a session's graph."""
+    # It caches the variable scope of its second call, and entering that enters the body's graph.
+    if KERAS_3 or tf.executing_eagerly():
+        return
+    # By attributes, since TF1 cells do not all track the cells that they wrap.
+    pending, seen = [cell], set()
+    while pending:
+        holder = pending.pop()
+        if id(holder) in seen:
+            continue
+        seen.add(id(holder))
+        attributes = getattr(holder, "__dict__", {})
+        scope = attributes.get("_always_reuse_variable_scope")
+        if getattr(getattr(scope, "_graph", None), "building_function", False):
+            del attributes["_always_reuse_variable_scope"]
+        for value in attributes.values():
+            items = value if isinstance(value, (list, tuple)) else [value]
+            pending += [item for item in items if isinstance(item, keras.layers.Layer)]
+
+
 def hide_from_tapes(tensor: tf.Tensor) -> tf.Tensor:
     """The same values, in a tensor whose uses no `tf.GradientTape` records."""
     if not _UP_TO_2_6:

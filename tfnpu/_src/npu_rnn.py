@@ -142,6 +142,7 @@ def _run(
             outputs, state = _run_any_number_of_steps(call, engine)
         finally:
             cell_protocol.reset_dropout_masks(cell)
+            compat.forget_loop_body(cell)
     for leaf in tf.nest.flatten(outputs):
         known = tf.TensorShape([sequences.static_steps, sequences.static_batch])
         leaf.set_shape(known.concatenate(leaf.shape[2:]))

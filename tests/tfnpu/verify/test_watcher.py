@@ -220,6 +220,13 @@ def test_a_dropout_wrapper_differs_only_if_it_is_seeded(options, seen):
     assert ("a seed of its own" in seen.only()) == ("seed" in options)
 
 
+@needs_tf1_cells
+def test_a_tf1_cell_can_run_again_after_a_v2_loop(seen):
+    wrappers = v1.nn.rnn_cell
+    run("session_v2", lambda: wrappers.MultiRNNCell([wrappers.BasicRNNCell(3)]))
+    assert ": agrees" in seen.only()
+
+
 def test_dropout_hides_no_counter(seen):
     def make_cell():
         inner = cells.CountsOutOfSight()

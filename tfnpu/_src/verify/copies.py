@@ -24,7 +24,15 @@ _SEEDED = (
 )
 _WRITES = "the cell writes to a variable, so both forms were compared without that write"
 # Stateful to TensorFlow, but they give the same result each time.
-_REPEATABLE = ("Variable", "VarHandle", "ResourceGather", "TensorArray", "Stack", "Assert")
+_REPEATABLE = (
+    "Variable",
+    "VarHandle",
+    "ResourceGather",
+    "TensorArray",
+    "Stack",
+    "Assert",
+    "Stateless",
+)
 
 
 @dataclasses.dataclass

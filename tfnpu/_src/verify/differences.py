@@ -25,7 +25,8 @@ class Differences:
 
 def measure(actual: Arrays, expected: Arrays, epsilon: float) -> Differences:
     """Two forms agree in the first half of their digits, counted from a tensor's largest entry."""
-    largest, within_rounding, finite = {}, True, True
+    largest: dict[str, float] = {}
+    within_rounding = finite = True
     for group in expected.keys() & actual.keys():
         tolerance = np.sqrt(epsilon) * (2 if group == "gradients" else 1)
         floor = _SMALLEST_SCALE * max(map(_scale, expected[group].values()), default=0.0)
