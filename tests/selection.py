@@ -32,10 +32,16 @@ _ON_EVERY_STACK = [
     _VERIFY + r"programs\.py::\w+\[(?!bidirectional_with_lengths)",
     _VERIFY + r"command\.py::test_(from_the_migration|stops_an_eager|stops_fit)",
     _VERIFY + r"watcher\.py::test_rounding_is_no_difference\[float(16|64)",
+    # Other cases cover the same code, at a fraction of the graph.
+    _VERIFY + r"watcher\.py::test_(effects.*session_v2|a_call_inside.*map|both_dir|an_unk.*\[2)",
+    _VERIFY + r"watcher\.py::test_dropout_is_no_difference\[keras-(function|session)",
 ]
 
-# tf115 keeps this script, whose process is the slower to start here.
-_ON_KERAS3 = [_VERIFY + r"command\.py::test_catches_imported_cells"]
+# tf115 keeps these cases of sessions.
+_ON_KERAS3 = [
+    _VERIFY + r"command\.py::test_catches_imported_cells",
+    _VERIFY + r"watcher\.py::(.*session_v1|test_(a_call_inside|the_|stops_after))",
+]
 
 # tf_keras has the Python and TensorFlow of keras3, so it needs only what depends on Keras.
 _ON_TF_KERAS = [
@@ -57,6 +63,7 @@ _ON_TF_KERAS = [
 
 # The stand-in for cuDNN is slow. The old stacks keep its modes, lengths, padding and recordings.
 _ON_OLD_STACKS = [
+    _VERIFY + r"command\.py::test_stops_a_script",  # keras3 keeps it.
     _CONFORMANCE + r"test_(stacks|zero_steps|partly_used|\w+_precision)\w*\[(.*-)?cudnn\]",
 ]
 
