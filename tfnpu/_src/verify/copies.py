@@ -22,7 +22,7 @@ _SEEDED = (
     "a random operation has a seed of its own, so static_rnn repeats one draw, such as a dropout "
     "mask, at each step, and the loop draws anew"
 )
-_WRITES = "the cell writes to a variable, so both forms were compared without that write"
+_WRITES = "the cell writes to a variable, so it cannot be run again without changing the script"
 # Stateful to TensorFlow, but they give the same result each time.
 _REPEATABLE = (
     "Variable",
@@ -98,7 +98,8 @@ class Copies:
                 return Comparison(unchecked=_why_not(again, "unrolled"))
             found.forms["unrolled again"] = again.results
         if unrolled.sandbox.skipped_writes:
-            found.unchecked = _WRITES
+            # The script's own writes would race with the copies' reads.
+            found.forms, found.unchecked = {}, _WRITES
         elif unrolled.sandbox.fixed_draws:
             found.notes.append("both forms got the same random draws, such as dropout masks")
         else:
