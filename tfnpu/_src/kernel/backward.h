@@ -4,6 +4,7 @@
 #pragma once
 
 #include "product.h"
+#include "team.h"
 
 enum {
   BLOCK_VALUES = 1 << 17,  // Of inputs or of states, which each weight's gradient reads anew.
@@ -146,7 +147,7 @@ KERNEL Rows allocate_rows(Arena *arena, Index count, Index width) {
 KERNEL bool backward(const Gru *gru, const float *d_outputs, const Operands *gradients) {
   Arena arena = {0};
   Backward pass = {.gru = gru, .d_outputs = d_outputs, .gradients = gradients};
-  pass.schedule = make_schedule(gru, &arena);
+  pass.schedule = make_schedule(gru, 0, &arena);
   Index capacity = larger(gru->batch, BLOCK_VALUES / larger(gru->depth, gru->units));
   capacity = smaller(capacity, gru->steps * gru->batch);
   pass.inputs = allocate_rows(&arena, capacity, gru->depth);
@@ -156,7 +157,8 @@ KERNEL bool backward(const Gru *gru, const float *d_outputs, const Operands *gra
     pass.kernels[product] = allocate_packed(&arena, gru->units, depth_of(gru, product));
   }
   if (!arena.failed) {
-    run_jobs(threads_for(gru, 4 * PACKING_COST), PRODUCTS, prepare_backward, &pass);
+    Team *team = start_team(pass.schedule.threads);
+    run_jobs(team, PRODUCTS, prepare_backward, &pass);
     const Index *starts = pass.schedule.starts;
     for (pass.first_step = pass.schedule.steps; pass.first_step > 0;) {
       pass.end_step = pass.first_step;
@@ -166,11 +168,11 @@ KERNEL bool backward(const Gru *gru, const float *d_outputs, const Operands *gra
       }
       pass.start = starts[pass.first_step];
       pass.count = starts[pass.end_step] - pass.start;
-      int threads = threads_for(gru, pass.count);
-      run_jobs(threads, pass.schedule.groups, backward_group, &pass);
+      run_jobs(team, pass.schedule.groups, backward_group, &pass);
       Index jobs = parts(pass.count, INPUT_ROWS) + PRODUCTS * parts(gru->units, PANEL);
-      run_jobs(threads, jobs, other_gradients, &pass);
+      run_jobs(team, jobs, other_gradients, &pass);
     }
+    dismiss(team);
   }
   release(&arena);
   return !arena.failed;

@@ -1,13 +1,17 @@
 // The forward pass.
 #pragma once
 
+#include <stdatomic.h>
+
 #include "product.h"
+#include "team.h"
 
 enum {
   // Inputs are projected for several steps at once, until there are this many rows to share a read
   // of the weights.
   PROJECTED_ROWS = 48,
-  // Packed weights are read a little faster, but the copy and its fresh pages take time.
+  // Wide weights are read faster once packed, but the copy and its fresh pages take time.
+  UNITS_WORTH_PACKING = 384,
   ROWS_WORTH_PACKING = 2048,
 };
 
@@ -19,6 +23,8 @@ typedef struct {
   Index capacity;
   Index *places;
   float *from_inputs, *from_states;
+  _Atomic Index *next_steps;  // Each group's. While a thread has a group, it seems finished.
+  int threads;
 } Forward;
 
 // One row's step, from its products: `units` values for each of reset, update and candidate.
@@ -57,8 +63,8 @@ KERNEL void pack_for_forward(void *context, Index product) {
   pack(pass->kernels[product], kernel_of(&pass->gru->operands, pass->gru->units, product));
 }
 
-KERNEL void forward_group(void *context, Index group) {
-  const Forward *pass = context;
+// Takes a group from `step` through as many steps as its room holds. Returns the next step.
+KERNEL Index advance(const Forward *pass, Index group, Index step) {
   const Gru *gru = pass->gru;
   const Schedule *schedule = &pass->schedule;
   const Index width = GATES * gru->units;
@@ -67,40 +73,59 @@ KERNEL void forward_group(void *context, Index group) {
   Rows from_states = {pass->from_states + group * schedule->group_size * width, width, NULL};
   Rows outputs = {gru->outputs, gru->units, places};
 
-  for (Index step = 0; step < schedule->steps;) {
-    Index end = step, count = 0;
-    for (; end < schedule->steps && count + running(schedule, group, end) <= pass->capacity;
-         end++) {
-      for (Index n = 0; n < running(schedule, group, end); n++) {
-        places[count++] = schedule->places[schedule->starts[end] + n * schedule->groups + group];
-      }
-    }
-    project(from_inputs, (Rows){gru->operands.inputs, gru->depth, places}, count, pass->kernels);
-
-    for (Index done = 0; step < end; step++) {
-      Rows states = old_states(gru, schedule, group, step);
-      Index rows = running(schedule, group, step);
-      project(from_states, states, rows, pass->kernels + GATES);
-      for (Index n = 0; n < rows; n++, done++) {
-        Index number = schedule->starts[step] + n * schedule->groups + group;
-        float *record = gru->records ? gru->records + number * RECORD_PARTS * gru->units : NULL;
-        step_forward(gru, row(from_inputs, done), row(from_states, n), row(states, n),
-                     row(outputs, done), record);
-      }
+  Index end = step, count = 0;
+  for (; end < schedule->steps && count + running(schedule, group, end) <= pass->capacity; end++) {
+    for (Index n = 0; n < running(schedule, group, end); n++) {
+      places[count++] = schedule->places[schedule->starts[end] + n * schedule->groups + group];
     }
   }
-  zero_padding(gru, gru->outputs, gru->units, group, schedule->groups);
+  project(from_inputs, (Rows){gru->operands.inputs, gru->depth, places}, count, pass->kernels);
+
+  for (Index done = 0; step < end; step++) {
+    Rows states = old_states(gru, schedule, group, step);
+    Index rows = running(schedule, group, step);
+    project(from_states, states, rows, pass->kernels + GATES);
+    for (Index n = 0; n < rows; n++, done++) {
+      Index number = schedule->starts[step] + n * schedule->groups + group;
+      float *record = gru->records ? gru->records + number * RECORD_PARTS * gru->units : NULL;
+      step_forward(gru, row(from_inputs, done), row(from_states, n), row(states, n),
+                   row(outputs, done), record);
+    }
+  }
+  return end;
+}
+
+// One thread's work: always the free group that is furthest behind. With a spare group, a fast
+// core thus does more than a slow one, and all end together.
+KERNEL void advance_groups(void *context, Index share) {
+  const Forward *pass = context;
+  const Schedule *schedule = &pass->schedule;
+  for (;;) {
+    Index group = 0, step = schedule->steps;
+    for (Index other = 0; other < schedule->groups; other++) {
+      Index its_step = pass->next_steps[other];
+      if (its_step < step) group = other, step = its_step;
+    }
+    if (step == schedule->steps) break;  // Any that are left have a thread.
+    if (atomic_compare_exchange_weak(&pass->next_steps[group], &step, schedule->steps)) {
+      pass->next_steps[group] = advance(pass, group, step);
+    }
+  }
+  zero_padding(pass->gru, pass->gru->outputs, pass->gru->units, share, pass->threads);
 }
 
 KERNEL bool forward(const Gru *gru) {
   Arena arena = {0};
-  Forward pass = {.gru = gru, .schedule = make_schedule(gru, &arena)};
+  Forward pass = {.gru = gru, .schedule = make_schedule(gru, 1, &arena)};
   const Index groups = pass.schedule.groups, width = GATES * gru->units;
+  pass.threads = smaller(pass.schedule.threads, groups);
+  pass.next_steps = allocate(&arena, groups, sizeof *pass.next_steps);
   pass.capacity = larger(pass.schedule.group_size, PROJECTED_ROWS);
   pass.places = allocate(&arena, groups * pass.capacity, sizeof(Index));
   pass.from_inputs = allocate(&arena, groups * pass.capacity * width, sizeof(float));
   pass.from_states = allocate(&arena, groups * pass.schedule.group_size * width, sizeof(float));
-  const bool packs = gru->units % LANES || gru->steps * gru->batch >= ROWS_WORTH_PACKING;
+  const bool packs = gru->units % LANES || (gru->units >= UNITS_WORTH_PACKING &&
+                                            gru->steps * gru->batch >= ROWS_WORTH_PACKING);
   for (Index product = 0; product < PRODUCTS; product++) {
     const Index depth = depth_of(gru, product);
     const Rows kernel = kernel_of(&gru->operands, gru->units, product);
@@ -108,8 +133,11 @@ KERNEL bool forward(const Gru *gru) {
         packs ? allocate_packed(&arena, depth, gru->units) : unpacked(kernel, depth, gru->units);
   }
   if (!arena.failed) {
-    if (packs) run_jobs(threads_for(gru, PACKING_COST), PRODUCTS, pack_for_forward, &pass);
-    run_jobs(groups, groups, forward_group, &pass);
+    for (Index group = 0; group < groups; group++) pass.next_steps[group] = 0;
+    Team *team = start_team(pass.threads);
+    if (packs) run_jobs(team, PRODUCTS, pack_for_forward, &pass);
+    run_jobs(team, pass.threads, advance_groups, &pass);
+    dismiss(team);
   }
   release(&arena);
   return !arena.failed;

@@ -4,10 +4,7 @@
 #include "vectors.h"
 #include "work.h"
 
-enum {
-  PANEL = TILE_VECTORS * LANES,
-  PACKING_COST = 32,  // Packing a matrix takes about as long as multiplying this many rows by it.
-};
+enum { PANEL = TILE_VECTORS * LANES };
 
 // A product's right side, as panels of PANEL columns. Each row of a panel is whole vectors.
 typedef struct {

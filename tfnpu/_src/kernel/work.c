@@ -1,7 +1,5 @@
 #include "work.h"
 
-#include <pthread.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,7 +11,6 @@
 
 enum {
   ALIGNMENT = 64,
-  MOST_THREADS = 256,
   // Each group reads all weights at each step, which takes as long as computing a few rows.
   FEWEST_ROWS_IN_A_GROUP = 2,
 };
@@ -50,7 +47,13 @@ static int longest_first(const void *first, const void *second) {
   return a->length > b->length || (a->length == b->length && a->row < b->row) ? -1 : 1;
 }
 
-Schedule make_schedule(const Gru *gru, Arena *arena) {
+static int threads_for(const Gru *gru, Index rows) {
+  double products = (double)rows * GATES * gru->units * (gru->depth + gru->units);
+  double worth = products / PRODUCTS_PER_THREAD;
+  return larger(worth < gru->threads ? (int)worth : gru->threads, 1);
+}
+
+Schedule make_schedule(const Gru *gru, Index spare_groups, Arena *arena) {
   Schedule schedule = {0};
   Index total = 0;
   for (Index n = 0; n < gru->batch; n++) {
@@ -58,7 +61,9 @@ Schedule make_schedule(const Gru *gru, Arena *arena) {
     schedule.steps = larger(schedule.steps, gru->lengths[n]);
   }
   Index most_groups = larger(gru->batch / FEWEST_ROWS_IN_A_GROUP, 1);
-  schedule.groups = smaller(threads_for(gru, total), most_groups);
+  schedule.threads = threads_for(gru, total);
+  schedule.groups =
+      smaller(schedule.threads > 1 ? schedule.threads + spare_groups : 1, most_groups);
   schedule.group_size = parts(gru->batch, schedule.groups);
   schedule.starts = allocate(arena, schedule.steps + 1, sizeof(Index));
   schedule.places = allocate(arena, total, sizeof(Index));
@@ -92,38 +97,4 @@ void zero_padding(const Gru *gru, float *values, Index width, Index share, Index
       memset(values + (step * gru->batch + n) * width, 0, width * sizeof(float));
     }
   }
-}
-
-int threads_for(const Gru *gru, Index rows) {
-  double worth =
-      (double)rows * GATES * gru->units * (gru->depth + gru->units) / PRODUCTS_PER_THREAD;
-  return larger(worth < gru->threads ? (int)worth : gru->threads, 1);
-}
-
-typedef struct {
-  void (*job)(void *, Index);
-  void *context;
-  Index count;
-  _Atomic Index next;
-} Queue;
-
-static void *take_jobs(void *argument) {
-  Queue *queue = argument;
-  for (Index n; (n = atomic_fetch_add(&queue->next, 1)) < queue->count;) {
-    queue->job(queue->context, n);
-  }
-  return NULL;
-}
-
-// TensorFlow's C API does not lend its threads. Ours live for one call, so none spins when idle
-// and a fork loses none. They inherit the caller's treatment of denormal numbers.
-void run_jobs(int threads, Index count, void (*job)(void *, Index), void *context) {
-  Queue queue = {job, context, count, 0};
-  pthread_t helpers[MOST_THREADS];
-  Index wanted = smaller(smaller(threads, count), MOST_THREADS) - 1, started = 0;
-  while (started < wanted && pthread_create(&helpers[started], NULL, take_jobs, &queue) == 0) {
-    started++;
-  }
-  take_jobs(&queue);
-  while (started) pthread_join(helpers[--started], NULL);
 }

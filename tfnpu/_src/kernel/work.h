@@ -40,6 +40,7 @@ typedef struct {
   // thread takes one group through many steps without waiting.
   Index groups, group_size;
   Index *members;  // [groups, group_size]: the groups' rows.
+  int threads;     // As many as are worth starting.
 } Schedule;
 
 // Memory that is all freed at once.
@@ -53,8 +54,8 @@ typedef struct {
 void *allocate(Arena *arena, Index count, size_t size);
 void release(Arena *arena);
 
-// Check the arena's `failed` before use.
-Schedule make_schedule(const Gru *gru, Arena *arena);
+// With a group for each thread, and `spare_groups` more. Check the arena's `failed` before use.
+Schedule make_schedule(const Gru *gru, Index spare_groups, Arena *arena);
 
 // How many of a group's rows run at `step`.
 static inline Index running(const Schedule *schedule, Index group, Index step) {
@@ -66,9 +67,3 @@ Rows old_states(const Gru *gru, const Schedule *schedule, Index group, Index ste
 
 // Zeros one part in `shares` of the padding of `values`, [steps, batch, width].
 void zero_padding(const Gru *gru, float *values, Index width, Index share, Index shares);
-
-// As many threads as are worth starting for one pass over `rows` rows.
-int threads_for(const Gru *gru, Index rows);
-
-// Calls `job(context, n)` for each n below `count`, on this thread and others.
-void run_jobs(int threads, Index count, void (*job)(void *, Index), void *context);
