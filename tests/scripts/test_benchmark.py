@@ -104,6 +104,16 @@ def test_slightly_slower_passes_only_within_noise(spread, expected):
     assert verdict("All shapes", gru=[row]) == expected
 
 
+@pytest.mark.parametrize(("empty_call", "expected"), [(0.3, "partly measured"), (0.1, "missed")])
+def test_native_inference_is_judged_against_the_better_runtime(empty_call, expected):
+    row = gru_row(Case(SMALL[0], False, False), 5, 5)
+    work = "Native inference, less an empty call"
+    assert verdict(work, gru=[row]) == "not measured"
+    times = {"native": 1.2, "onnxruntime": 2, "openvino": 1}
+    row["times"].update({name: timing.summarize([time]) for name, time in times.items()})
+    assert verdict(work, gru=[{**row, "empty_call": timing.summarize([empty_call])}]) == expected
+
+
 def test_more_memory_and_a_slow_first_step_miss_their_targets():
     case = Case(LARGE[0], True, True)._asdict()
     memory = {**case, "memory": {"tfnpu": {"peak": 130}, "keras": {"peak": 100}}}
