@@ -24,10 +24,11 @@ def markdown(results: dict[str, Any]) -> str:
 
 
 def _gru(rows: list[Any]) -> str:
-    rate = max(row["matmul_rate"] for row in rows) / 1e9
+    rates = [row["matmul_rate"] / 1e9 for row in rows]
     note = (
         f"{_TIMES} The fastest is bold. The limit is the time of the matrix products alone, "
-        f"without padding, at this machine's {rate:.0f} GFLOP/s."
+        f"without padding, at TensorFlow's matmul rate in the same rounds ({min(rates):.0f} to "
+        f"{max(rates):.0f} GFLOP/s)."
     )
     tables: list[str] = []
     for title, training in (("GRU training", True), ("GRU inference", False)):

@@ -24,10 +24,11 @@ from .problem import Problem
 
 _PAIR = (OURS, BASELINE)
 _CHANGING_BATCHES = 12
+_MATMUL_SIZE = 1536
 
 
 def gru(options: Namespace) -> Iterator[dict[str, Any]]:
-    rate = _matmul_rate()
+    square = tf.random.uniform([_MATMUL_SIZE] * 2)
     for case in _cases(options.shape or SMALL + LARGE, (False, True), (True, False)):
         names = [name for name in PEERS if name in (*_PAIR, *options.peers)]
         if isinstance(kernel.LOADED, kernel.Missing):
@@ -40,8 +41,11 @@ def gru(options: Namespace) -> Iterator[dict[str, Any]]:
             for name in names
             if PEERS[name].trains or not case.training
         }
-        others = {} if case.training else {"empty_call": gru_tensorflow.empty_call(problem)}
+        others = {"matmul": lambda: square @ square}
+        if not case.training:
+            others["empty_call"] = gru_tensorflow.empty_call(problem)
         result = timing.compare(contenders, BASELINE, options.seconds, options.rounds, **others)
+        rate = 2 * _MATMUL_SIZE**3 / result.pop("matmul")["median"]
         yield {**case._asdict(), **result, "matmul_rate": rate, "limit": problem.flops() / rate}
 
 
@@ -146,12 +150,6 @@ def _cases(
     shapes: Sequence[Shape], ragged: Sequence[bool] = (True,), training: Sequence[bool] = (True,)
 ) -> list[Case]:
     return [Case(shape, rows, mode) for mode in training for rows in ragged for shape in shapes]
-
-
-def _matmul_rate(size: int = 1536) -> float:
-    """FLOP/s in the best of a few large products."""
-    square = tf.random.uniform([size, size])
-    return 2 * size**3 / min(timing.timed(lambda: square @ square) for _ in range(6))
 
 
 def _in_process(job: str, case: Case, python: str = sys.executable, **arguments: Any) -> Any:

@@ -1,6 +1,7 @@
 // Helpers live for one pass, so none spins when idle and a fork loses none. They inherit the
 // caller's treatment of denormal numbers. Nobody waits for one to start or to end, which on a busy
 // machine can take longer than the pass.
+#define _GNU_SOURCE
 #include "team.h"
 
 #include <pthread.h>
@@ -14,6 +15,7 @@ struct Team {
   void (*job)(void *, Index);
   void *context;
   Index first;
+  cpu_set_t cpus;  // The caller's.
   _Atomic Index posted, taken, done;
   _Atomic int members;
   _Atomic bool dismissed;
@@ -43,6 +45,7 @@ static void leave(Team *team) {
 
 static void *help(void *argument) {
   Team *team = argument;
+  sched_setaffinity(0, sizeof team->cpus, &team->cpus);
   for (Index waits = 0; !team->dismissed;) take_a_job_or_wait(team, &waits);
   leave(team);
   return NULL;
@@ -51,15 +54,21 @@ static void *help(void *argument) {
 Team *start_team(int threads) {
   Team *team = threads > 1 ? calloc(1, sizeof(Team)) : NULL;
   if (!team) return NULL;
+  // Linux may queue a new thread behind its maker for milliseconds, so each starts on another CPU.
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+  sched_getaffinity(0, sizeof team->cpus, &team->cpus);
+  cpu_set_t others = team->cpus;
+  CPU_CLR(sched_getcpu(), &others);
+  if (CPU_COUNT(&others)) pthread_attr_setaffinity_np(&attributes, sizeof others, &others);
+
   team->members = threads;
   for (int n = 1; n < threads; n++) {
     pthread_t helper;
-    if (pthread_create(&helper, NULL, help, team) == 0) {
-      pthread_detach(helper);
-    } else {
-      team->members--;
-    }
+    if (pthread_create(&helper, &attributes, help, team) != 0) team->members--;
   }
+  pthread_attr_destroy(&attributes);
   return team;
 }
 
