@@ -48,7 +48,7 @@ _ON_TF_KERAS = [
     r"tests/migrate/(?!test_programs\.py)",
     r"tests/scripts/test_(benchmark|checks|corpus|demo|environments|interpreters)\.py",
     r"tests/tfnpu/test_(cli|cudnn_engine|devices|ngraph)\.py",
-    r"tests/tfnpu/kernel/test_ops\.py",
+    r"tests/tfnpu/kernel/(?!test_engine\.py::test_a_(model|saved))",
     _VERIFY + r"(?!watcher\.py::test_(dropout_is|a_dropout|a_tf1|fit|a_session_script))",
     _LOOPS + r"test_(nests|steps_that|a_tensor_array|lengths_of_any|static_shapes)",
     _LOOPS + r"test_tf1_cells_match_static_rnn\[unroll",
@@ -74,8 +74,8 @@ _ON_TF26 = [
     _VERIFY + r"watcher\.py::(.*session_v1|test_(a_call_inside|both|the_|a_dropout|stops))",
     r"tests/migrate/test_programs\.py::test_same_",
     r"tests/test_docs\.py::test_the_guide",
-    # keras3 keeps these, which use no more of TensorFlow than the translator's other tests.
-    r"tests/scripts/translator/test_commands\.py::test_(pieces|speed|a_messy)",
+    # keras3 keeps these. The toy task, the kill, the two workers and the NPU's mode stay.
+    r"tests/scripts/translator/test_commands\.py::test_(pieces|speed|a_messy|two_mirrored)",
     _LOOPS + r"test_tf1_cells_match_static_rnn\[unroll",
 ]
 
