@@ -160,6 +160,7 @@ int main(int count, char **words) {
     check(70, 9, 301, 67, false);  // Several blocks, and sums over more rows than fit at once.
     check(5, 131, 997, 17, true);  // A step that fills a block.
     check(23, 7, 33, 131, true);
+    check(3, 1, 7, 400, false);  // One row in many panels.
   }
   for (int rank = 0; available_passes(rank); rank++) printf("%s\n", available_passes(rank)->name);
 }

@@ -15,10 +15,17 @@ enum {
   ROWS_WORTH_PACKING = 2048,
 };
 
+// The two gates' kernels lie side by side, and are read faster as one matrix.
+enum { OF_GATES, OF_CANDIDATE, KINDS, MATRICES = 2 * KINDS };
+
+KERNEL Index first_product(Index matrix) {
+  return matrix / KINDS * GATES + (matrix % KINDS == OF_GATES ? RESET : CANDIDATE);
+}
+
 typedef struct {
   const Gru *gru;
   Schedule schedule;
-  Panels kernels[PRODUCTS];
+  Panels kernels[MATRICES];  // The input's, and then the state's.
   // Each group's room: `capacity` places and projected inputs, and a step's projected states.
   Index capacity;
   Index *places;
@@ -52,15 +59,16 @@ KERNEL void step_forward(const Gru *gru, const float *x, const float *h, const f
   }
 }
 
-KERNEL void project(Rows results, Rows rows, Index count, const Panels kernels[GATES]) {
-  for (Index gate = 0; gate < GATES; gate++) {
-    multiply(from_column(results, gate * kernels->width), OVERWRITE, rows, 1, count, kernels[gate]);
-  }
+KERNEL void project(Rows results, Rows rows, Index count, const Panels kernels[KINDS]) {
+  multiply(results, OVERWRITE, rows, 1, count, kernels[OF_GATES]);
+  multiply(from_column(results, kernels[OF_GATES].width), OVERWRITE, rows, 1, count,
+           kernels[OF_CANDIDATE]);
 }
 
-KERNEL void pack_for_forward(void *context, Index product) {
+KERNEL void pack_for_forward(void *context, Index matrix) {
   const Forward *pass = context;
-  pack(pass->kernels[product], kernel_of(&pass->gru->operands, pass->gru->units, product));
+  pack(pass->kernels[matrix],
+       kernel_of(&pass->gru->operands, pass->gru->units, first_product(matrix)));
 }
 
 // Takes a group from `step` through as many steps as its room holds. Returns the next step.
@@ -84,7 +92,7 @@ KERNEL Index advance(const Forward *pass, Index group, Index step) {
   for (Index done = 0; step < end; step++) {
     Rows states = old_states(gru, schedule, group, step);
     Index rows = running(schedule, group, step);
-    project(from_states, states, rows, pass->kernels + GATES);
+    project(from_states, states, rows, pass->kernels + KINDS);
     for (Index n = 0; n < rows; n++, done++) {
       Index number = schedule->starts[step] + n * schedule->groups + group;
       float *record = gru->records ? gru->records + number * RECORD_PARTS * gru->units : NULL;
@@ -126,16 +134,17 @@ KERNEL bool forward(const Gru *gru) {
   pass.from_states = allocate(&arena, groups * pass.schedule.group_size * width, sizeof(float));
   const bool packs = gru->units % LANES || (gru->units >= UNITS_WORTH_PACKING &&
                                             gru->steps * gru->batch >= ROWS_WORTH_PACKING);
-  for (Index product = 0; product < PRODUCTS; product++) {
-    const Index depth = depth_of(gru, product);
-    const Rows kernel = kernel_of(&gru->operands, gru->units, product);
-    pass.kernels[product] =
-        packs ? allocate_packed(&arena, depth, gru->units) : unpacked(kernel, depth, gru->units);
+  for (Index matrix = 0; matrix < MATRICES; matrix++) {
+    const Index depth = depth_of(gru, first_product(matrix));
+    const Rows kernel = kernel_of(&gru->operands, gru->units, first_product(matrix));
+    const Index columns = matrix % KINDS == OF_GATES ? 2 * gru->units : gru->units;
+    pass.kernels[matrix] =
+        packs ? allocate_packed(&arena, depth, columns) : unpacked(kernel, depth, columns);
   }
   if (!arena.failed) {
     for (Index group = 0; group < groups; group++) pass.next_steps[group] = 0;
     Team *team = start_team(pass.threads);
-    if (packs) run_jobs(team, PRODUCTS, pack_for_forward, &pass);
+    if (packs) run_jobs(team, MATRICES, pack_for_forward, &pass);
     run_jobs(team, pass.threads, advance_groups, &pass);
     dismiss(team);
   }
