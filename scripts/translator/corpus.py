@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import unicodedata
 from itertools import zip_longest
 from pathlib import Path
 from typing import BinaryIO, Iterator
@@ -11,7 +12,7 @@ from .errors import UsageError
 
 
 def read_lines(stream: BinaryIO, name: str) -> Iterator[str]:
-    """Yields each line of UTF-8 with single spaces between its words. `name` is for errors.
+    """Yields each line of UTF-8 in NFC, with single spaces between words. `name` is for errors.
 
     Only a line feed ends a line. Any other line break is a space, so it cannot shift the pairs.
     """
@@ -22,7 +23,7 @@ def read_lines(stream: BinaryIO, name: str) -> Iterator[str]:
             raise _not_utf8(name, number, f"byte 0x{error.object[error.start]:02x}") from None
         if "\0" in text:  # ASCII saved as UTF-16 is valid UTF-8.
             raise _not_utf8(name, number, "a NUL byte, as in UTF-16")
-        yield " ".join(text.split())
+        yield " ".join(unicodedata.normalize("NFC", text).split())
 
 
 def read_file(path: Path) -> Iterator[str]:

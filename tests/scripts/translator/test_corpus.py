@@ -12,6 +12,7 @@ MESSY = {
     "bom": "\ufeff" + CLEAN,
     "crlf": CLEAN.replace("\n", "\r\n"),
     "spaces": " 猫  が\u3000寝る \n \t\nthe\tcat \n",
+    "decomposed": CLEAN.replace("が", "か\u3099"),
     "no last newline": CLEAN[:-1],
     "other line breaks": "猫\u2028が\x85寝る\n\f\nthe\rcat\n",
 }
