@@ -90,6 +90,7 @@ def test_catches_imported_cells_although_the_script_then_fails(verify):
         "7 call sites: 1 agrees, 4 differ, 2 unchecked.",
         "The script failed with exit code 1.",
     ]
+    assert "never reached. Mend the script's error first" in printed
 
 
 @pytest.mark.parametrize(

@@ -29,12 +29,12 @@ class SiteReport:
     def said(self, field: str) -> list[str]:
         return list(dict.fromkeys(filter(None, (getattr(f, field) for f in self.findings))))
 
-    def lines(self) -> Iterator[str]:
+    def lines(self, script_failed: bool = False) -> Iterator[str]:
         yield f"{_short(self.site.file)}:{self.site.line}: {self.verdict}"
-        for label, text in self._rows():
+        for label, text in self._rows(script_failed):
             yield f"  {label + ':':<10}{_printable(text)}"
 
-    def _rows(self) -> Iterator[tuple[str, str]]:
+    def _rows(self, script_failed: bool) -> Iterator[tuple[str, str]]:
         engines = self.said("engine")
         if engines:
             yield "cell", self.site.cell
@@ -48,7 +48,8 @@ class SiteReport:
             yield from self._causes(engines)
         elif self.verdict == "unchecked":
             later = "If that comes later, raise --steps"
-            never = f"it was {'built, but never ran' if engines else 'never reached'}. {later}"
+            advice = "Mend the script's error first" if script_failed else later
+            never = f"it was {'built, but never ran' if engines else 'never reached'}. {advice}"
             yield from (("reason", reason) for reason in self.said("unchecked") or [never])
         elif "loop" in engines and all(run.eager for run in self.findings if run.agreed):
             yield "note", "it ran only eagerly; in a graph, a cell's Python runs twice in all"
@@ -86,7 +87,7 @@ def exit_code(reports: list[SiteReport], script_failed: bool) -> int:
 def text(reports: list[SiteReport], script_status: int) -> str:
     verdicts = [report.verdict for report in reports]
     agree, differ, unchecked = map(verdicts.count, ("agrees", "differs", "unchecked"))
-    lines = [line for report in reports for line in report.lines()]
+    lines = [line for report in reports for line in report.lines(script_status != 0)]
     lines.append(
         f"{_count(len(reports), 'call site')}: {agree} agree{'s' * (agree == 1)}, "
         f"{differ} differ{'s' * (differ == 1)}, {unchecked} unchecked."
