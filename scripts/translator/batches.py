@@ -97,6 +97,7 @@ def epoch_batches(
         .skip(skip)
         .map(parse)
         .prefetch(4)
+        .with_options(_without_autotuning())
     )
 
 
@@ -129,6 +130,16 @@ def _shuffled_records(folder: Path, rng: random.Random) -> tf.data.Dataset:
 
     records = tf.data.TFRecordDataset(rng.sample(_shards(folder), _SHARDS))
     return records.batch(_SHUFFLE_BUFFER).enumerate().map(permute).unbatch()
+
+
+def _without_autotuning() -> tf.data.Options:
+    """Nothing here needs tuning, and an epoch's end can wait a minute for the tuner to wake."""
+    options = tf.data.Options()
+    if hasattr(options, "autotune"):
+        options.autotune.enabled = False
+    else:  # TensorFlow 2.6
+        options.experimental_optimization.autotune = False
+    return options
 
 
 def _buckets(longest: int) -> list[int]:
