@@ -107,7 +107,7 @@ PRESETS = {
         learning_rate=0.01,
     ),
     "small": Config(),
-    "enja": Config(src="ja", tgt="en", max_length=16, held_out=1000),
+    "enja": Config(src="ja", tgt="en", max_length=16, held_out=1000, epochs=18, steady_epochs=13),
     "large": Config(
         tokens="pieces",
         max_length=100,
