@@ -98,6 +98,7 @@ KERNEL __attribute__((noinline)) void multiply_any_tile(const Tile *tile, Index 
 // One row in one panel has too few sums to hide the latency of adding, and skips through unpacked
 // weights. So it takes several whole panels at once. Returns the first column that is left.
 KERNEL __attribute__((noinline)) Index multiply_row(Tile tile, float *result, Panels right) {
+  _Static_assert(TILE_ROWS >= 4, "each panel takes one of a tile's rows");
   Index column = 0;
   for (Index panels; (panels = smaller((right.width - column) / PANEL, 4)) > 1;) {
     tile.panel = right.at + column / PANEL * right.panel_stride;
