@@ -5,9 +5,9 @@ from glob import glob
 from setuptools import Extension, setup
 
 KERNEL = Extension(
-    "tfnpu._src.kernel.libgru",
-    sorted(glob("tfnpu/_src/kernel/*.c")),
-    depends=sorted(glob("tfnpu/_src/kernel/*.h")),
+    "tfnpu._src.engines.native.libkernel",
+    sorted(glob("tfnpu/_src/engines/native/kernel/*.c")),
+    depends=sorted(glob("tfnpu/_src/engines/native/kernel/*.h")),
     extra_compile_args=["-std=gnu11", "-O2", "-g0", "-ffp-contract=fast", "-fvisibility=hidden"],
     libraries=["dl", "pthread"],
     optional=True,

@@ -102,7 +102,12 @@ class Environment:
 
     def _fingerprint(self) -> str:
         # The root counts because an editable install stops working when the checkout moves.
-        patterns = ("setup.cfg", "setup.py", "pyproject.toml", "tfnpu/_src/kernel/*.[ch]")
+        patterns = (
+            "setup.cfg",
+            "setup.py",
+            "pyproject.toml",
+            "tfnpu/_src/engines/native/kernel/*.[ch]",
+        )
         metadata = [path.read_bytes() for p in patterns for path in sorted(self.root.glob(p))]
         inputs = (str(self.root), self.stack.requirements, self.stack.extras, metadata)
         return hashlib.sha256(repr(inputs).encode()).hexdigest()

@@ -7,8 +7,8 @@ import os
 import re
 import sys
 
-_CONFORMANCE = r"tests/tfnpu/test_conformance\.py::"
-_LOOPS = r"tests/tfnpu/test_npu_rnn\.py::"
+_CONFORMANCE = r"tests/tfnpu/engines/test_conformance\.py::"
+_LOOPS = r"tests/tfnpu/loop/test_dynamic_rnn\.py::"
 _VERIFY = r"tests/tfnpu/verify/test_"
 
 _ON_EVERY_STACK = [
@@ -24,7 +24,7 @@ _ON_EVERY_STACK = [
     _CONFORMANCE + r"test_half_precision\[bfloat16-.*-(unroll|cudnn)\]",
     _CONFORMANCE + r"test_gradient_of_a_gradient\[(eager-xla|function-cudnn)\]",
     # The other direction proves that the names are equal.
-    r"tests/tfnpu/test_cell\.py::.*\[(wrapped|bidirectional|shared)-to the original\]",
+    r"tests/tfnpu/cells/test_gru_cell\.py::.*\[(wrapped|bidirectional|shared)-to the original\]",
     # The first 26 programs hold every form.
     r"tests/migrate/test_random_programs\.py::\w+\[(2[6-9]|[3-9]\d)\]",
     r"tests/scripts/test_benchmark\.py::test_a_tiny_run_of_the_other_sections",
@@ -47,8 +47,8 @@ _ON_KERAS3 = [
 _ON_TF_KERAS = [
     r"tests/migrate/(?!test_programs\.py)",
     r"tests/scripts/test_(benchmark|checks|corpus|demo|environments|interpreters)\.py",
-    r"tests/tfnpu/test_(cli|cudnn_engine|devices|ngraph)\.py",
-    r"tests/tfnpu/kernel/(?!test_engine\.py::test_a_(model|saved))",
+    r"tests/tfnpu/\w+/test_(cli|cudnn|devices|ngraph)\.py",
+    r"tests/tfnpu/engines/native/(?!test_engine\.py::test_a_(model|saved))",
     _VERIFY + r"(?!watcher\.py::test_(dropout_is|a_dropout|a_tf1|fit|a_session_script))",
     _LOOPS + r"test_(nests|steps_that|a_tensor_array|lengths_of_any|static_shapes)",
     _LOOPS + r"test_tf1_cells_match_static_rnn\[unroll",

@@ -27,7 +27,8 @@ from tests.tfnpu.harness import needs_tf1_cells
 from tests.tfnpu.machine import machine_fixture  # noqa: F401
 from tests.tfnpu.weights.reference import random_gru
 from tfnpu import weights
-from tfnpu._src import cli, compat
+from tfnpu._src import compat
+from tfnpu._src.commands import cli
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 GUIDE = ROOT / "docs" / "guide.md"

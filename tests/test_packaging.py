@@ -15,7 +15,7 @@ pytest.importorskip("setuptools", "70.1", reason="the wheel is built on the defa
 
 ROOT = Path(__file__).parent.parent
 INSTALLED_AS = {"tfnpu": "tfnpu", "migrate": "tfnpu_migrate"}
-KERNEL = "tfnpu/_src/kernel/libgru.abi3.so"
+KERNEL = "tfnpu/_src/engines/native/libkernel.abi3.so"
 
 
 def build(kind, source, **variables):
@@ -64,7 +64,7 @@ def test_declares_both_commands(wheel):
     entry_points = configparser.ConfigParser()
     entry_points.read_string(read_metadata(wheel, "entry_points.txt"))
     assert dict(entry_points["console_scripts"]) == {
-        "tfnpu": "tfnpu._src.cli:main",
+        "tfnpu": "tfnpu._src.commands.cli:main",
         "tfnpu-migrate": "tfnpu_migrate.__main__:main",
     }
 

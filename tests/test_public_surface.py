@@ -11,7 +11,7 @@ import pytest
 
 import tfnpu
 import tfnpu_migrate
-from tfnpu._src import cli
+from tfnpu._src.commands import cli
 
 LOOP_OPTIONS = (
     "dtype=None, sequence_length=None, scope=None, *, time_major=True, training=None, engine='auto'"

@@ -1,13 +1,14 @@
 """TensorFlow RNNs for Ascend NPUs, GPUs and CPUs, with the numbers of `static_rnn` and cuDNN."""
 
 from . import npu_rnn, weights
-from ._src.cell import CudnnCompatibleGRUCell
+from ._src import former_paths as _former_paths
+from ._src.cells.gru_cell import CudnnCompatibleGRUCell
+from ._src.cells.ngraph import gru_cell
 from ._src.devices import place_sessions, select_device, session_config
-from ._src.layer import GRU
-from ._src.ngraph import gru_cell
+from ._src.layers.gru import GRU
+from ._src.verify import startup as _verify
+from ._src.version import __version__ as __version__
 from .npu_rnn import npu_bidirectional_dynamic_rnn, npu_dynamic_rnn
-
-__version__ = "0.1.0"
 
 __all__ = [
     "GRU",
@@ -21,3 +22,6 @@ __all__ = [
     "session_config",
     "weights",
 ]
+
+_former_paths.register()
+_verify.watch_if_asked()

@@ -1,6 +1,6 @@
 """The loops, under the module name that Ascend's `npu_rnn.npu_dynamic_rnn` has."""
 
-from ._src.npu_rnn import npu_bidirectional_dynamic_rnn, npu_dynamic_rnn
-from ._src.steps import stack_steps, unstack_steps
+from ._src.loop.dynamic_rnn import npu_bidirectional_dynamic_rnn, npu_dynamic_rnn
+from ._src.loop.steps import stack_steps, unstack_steps
 
 __all__ = ["npu_bidirectional_dynamic_rnn", "npu_dynamic_rnn", "stack_steps", "unstack_steps"]

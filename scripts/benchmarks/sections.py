@@ -13,7 +13,7 @@ from typing import Any, Callable, Iterator, Sequence
 import numpy as np
 import tensorflow as tf
 
-from tfnpu._src import kernel
+from tfnpu._src.engines.native import library
 
 from ..environments import ROOT, STACKS, Environment
 from . import gru_tensorflow, loops, lstm, timing
@@ -31,7 +31,7 @@ def gru(options: Namespace) -> Iterator[dict[str, Any]]:
     square = tf.random.uniform([_MATMUL_SIZE] * 2)
     for case in _cases(options.shape or SMALL + LARGE, (False, True), (True, False)):
         names = [name for name in PEERS if name in (*_PAIR, *options.peers)]
-        if isinstance(kernel.LOADED, kernel.Missing):
+        if isinstance(library.LOADED, library.Missing):
             names = [name for name in names if name != NATIVE]
         if case.ragged and case.shape.steps > options.unroll_limit:
             names = [name for name in names if name != "static_rnn"]

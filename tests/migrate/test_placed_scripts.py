@@ -15,7 +15,7 @@ DATA = ROOT / "tests" / "data"
 # The placement lasts for the process, so each script gets one.
 DRIVER = """
 import json, runpy, sys
-from tfnpu._src import ascend
+from tfnpu._src.devices import ascend
 
 ascend.DEVICE_FOLDER = "dev"
 losses = runpy.run_path(sys.argv[1], run_name="__main__")["losses"]

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import tensorflow as tf
 
-from tfnpu._src import ascend, devices
+from tfnpu._src.devices import ascend, selection
 
 STAND_INS = Path(__file__).parents[1] / "data" / "stand_ins"
 SETTINGS = ("TFNPU_DEVICE", "ASCEND_DEVICE_ID", "CUDA_VISIBLE_DEVICES")
@@ -27,9 +27,9 @@ class Machine:
         patch(ascend, "DEVICE_FOLDER", str(device_folder))
         patch(ascend, "_start_failure", None)
         patch(ascend, "_started", set())
-        patch(devices, "_selected", None)
-        patch(devices, "_sessions_placed", False)
-        patch(devices, "_selected_request", devices._Request())
+        patch(selection, "_selected", None)
+        patch(selection, "_sessions_placed", False)
+        patch(selection, "_selected_request", selection._Request())
         patch(tf.config.experimental, "list_physical_devices", lambda kind: self.gpus)
         patch(tf.config.experimental, "get_visible_devices", lambda kind: self.visible_gpus)
         patch(tf.config.experimental, "set_visible_devices", self._set_visible_gpus)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.migrate.execution import run_codemod
-from tfnpu._src.cli import main
+from tfnpu._src.commands.cli import main
 
 from ..harness import needs_tf2
 

@@ -6,7 +6,7 @@ import pytest
 
 from tests.migrate.execution import run_codemod
 from tests.migrate.test_programs import EXPECTED, PROGRAMS, skip_unless_it_runs_here
-from tfnpu._src.cli import main
+from tfnpu._src.commands.cli import main
 
 DRIVER = """\
 import runpy, sys

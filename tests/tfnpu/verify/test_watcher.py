@@ -13,7 +13,8 @@ import tfnpu
 from tfnpu import CudnnCompatibleGRUCell, npu_bidirectional_dynamic_rnn, npu_dynamic_rnn
 from tfnpu._src import compat
 from tfnpu._src.engines import fused, loop
-from tfnpu._src.verify import copies, hook, report, stopping
+from tfnpu._src.loop import hook
+from tfnpu._src.verify import copies, report, stopping
 from tfnpu._src.verify.reference import Unrolled
 from tfnpu._src.verify.request import Request
 from tfnpu._src.verify.watcher import PATIENCE, Watcher
@@ -31,7 +32,7 @@ USUAL_MODE = MODES[0] if compat.TENSORFLOW_1 else "function"
 def seen(monkeypatch, tmp_path):
     findings, stops = [], []
     watcher = Watcher(str(tmp_path / "script.py"), 2, findings.append, lambda: stops.append(1))
-    monkeypatch.setattr(hook, "watcher", watcher)
+    monkeypatch.setattr(hook, "interceptor", watcher.call)
     monkeypatch.setattr(cells, "calls", 0)
 
     def only():
@@ -347,7 +348,7 @@ def train_with_side_effects():
 def test_a_session_script_notices_nothing(seen, monkeypatch):
     watched = train_with_side_effects()
     assert [site.verdict for site in seen.sites()] == ["unchecked", "differs"]
-    monkeypatch.setattr(hook, "watcher", None)
+    monkeypatch.setattr(hook, "interceptor", None)
     assert watched == train_with_side_effects()
 
 
@@ -367,7 +368,7 @@ def test_later_random_draws_stay_the_same(mode, seen, monkeypatch):
             tf.random.set_seed(None)
 
     watched = draws()
-    monkeypatch.setattr(hook, "watcher", None)
+    monkeypatch.setattr(hook, "interceptor", None)
     assert_close(watched, draws(), tolerance=0)
 
 

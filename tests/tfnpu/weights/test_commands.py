@@ -3,7 +3,7 @@ import shlex
 import numpy as np
 import pytest
 
-from tfnpu._src.cli import main
+from tfnpu._src.commands.cli import main
 from tfnpu.weights import Activation, read, write
 
 from .reference import random_gru

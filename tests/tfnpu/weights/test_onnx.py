@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tfnpu import weights
-from tfnpu._src import cli
+from tfnpu._src.commands import cli
 from tfnpu.weights import Activation, Direction, WeightsError
 
 from .reference import random_gru, run

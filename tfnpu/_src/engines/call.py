@@ -7,8 +7,8 @@ from typing import Any, Callable
 
 import tensorflow as tf
 
-from .. import cell_protocol
-from ..sequences import Sequences
+from ..cells import protocol
+from .sequences import Sequences
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,7 +27,7 @@ def masked_step(call: Call) -> Callable[[Any, Any, Any], tuple[Any, Any]]:
 
     The first call creates the cell's variables, and later ones reuse them as in `static_rnn`.
     """
-    step = cell_protocol.step_function(call.cell, call.training)
+    step = protocol.step_function(call.cell, call.training)
     lengths = call.sequences.lengths
     scope = tf.compat.v1.get_variable_scope()
 

@@ -12,7 +12,7 @@ from typing import Any, Sequence
 import tensorflow as tf
 
 from .. import compat
-from ..cell import CellWeights
+from ..cells.gru_cell import CellWeights
 from . import gru
 from .call import Call
 from .gru_gradient import Passes

@@ -6,13 +6,14 @@ from typing import Any, Callable
 
 import tensorflow as tf
 
-from .. import cell_protocol, compat
-from ..cell import CellWeights, CudnnCompatibleGRUCell
-from ..sequences import Sequences
+from .. import compat
+from ..cells import protocol
+from ..cells.gru_cell import CellWeights, CudnnCompatibleGRUCell
 from .call import Call
 from .gru_gradient import Passes, differentiable
 from .gru_passes import Operands
 from .layouts import Padded
+from .sequences import Sequences
 
 # (inputs [steps, batch, depth], state, weights) -> outputs, with zeros in the padding
 Layer = Callable[[tf.Tensor, tf.Tensor, CellWeights], tf.Tensor]
@@ -53,7 +54,7 @@ def run(call: Call, layer: Layer) -> tuple[Any, Any]:
     sequences, structure = call.sequences, call.initial_state
     if compat.stacked_cells(call.cell) or not call.cell.built:
         # Only a real call gives the variables their scopes and shows how a stack nests its state.
-        step = cell_protocol.step_function(call.cell, call.training)
+        step = protocol.step_function(call.cell, call.training)
         _, structure = step(sequences.inputs[0], call.initial_state)
     dtype = compat.compute_dtype(call.cell, sequences.inputs.dtype)
     outputs, last_states = tf.cast(sequences.inputs, dtype), []

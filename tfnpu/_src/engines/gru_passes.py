@@ -11,7 +11,7 @@ from typing import Any, Callable, NamedTuple
 import tensorflow as tf
 
 from .. import compat
-from ..equations import affine, gru_step, gru_step_gradient
+from ..cells.equations import affine, gru_step, gru_step_gradient
 
 
 class Operands(NamedTuple):

@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..sequences import Sequences
+from .sequences import Sequences
 
 
 class Padded:

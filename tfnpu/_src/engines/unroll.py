@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..steps import stack_steps, unstack_steps
+import tensorflow as tf
+
 from .call import Call, masked_step
 
 
@@ -17,7 +18,8 @@ def obstacle(call: Call) -> str | None:
 def run(call: Call) -> tuple[Any, Any]:
     step = masked_step(call)
     state, outputs = call.initial_state, []
-    for time, inputs in enumerate(unstack_steps(call.sequences.finite_inputs())):
-        output, state = step(time, inputs, state)
+    inputs = call.sequences.finite_inputs()
+    for time, leaves in enumerate(zip(*map(tf.unstack, tf.nest.flatten(inputs)))):
+        output, state = step(time, tf.nest.pack_sequence_as(inputs, list(leaves)), state)
         outputs.append(output)
-    return stack_steps(outputs), state
+    return tf.nest.map_structure(lambda *steps: tf.stack(steps), *outputs, check_types=False), state

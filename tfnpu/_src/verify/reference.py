@@ -9,7 +9,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from .. import cell_protocol
+from ..cells import protocol
 from .request import Request
 
 _map = tf.nest.map_structure
@@ -41,9 +41,9 @@ class Unrolled:
         def run(side: int, inputs: Any) -> tuple[Any, Any]:
             cell, state = request.cells[side], request.initial_states[side]
             if state is None:
-                state = cell_protocol.zero_state(cell, batch, tf.as_dtype(request.dtype))
-            cell_protocol.reset_dropout_masks(cell)
-            step = cell_protocol.step_function(cell, request.training)
+                state = protocol.zero_state(cell, batch, tf.as_dtype(request.dtype))
+            protocol.reset_dropout_masks(cell)
+            step = protocol.step_function(cell, request.training)
             return self._unroll(step, inputs, state, lengths)
 
         with tf.compat.v1.variable_scope(request.scope):

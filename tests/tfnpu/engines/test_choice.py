@@ -1,0 +1,155 @@
+import logging
+
+import pytest
+import tensorflow as tf
+
+from tfnpu import CudnnCompatibleGRUCell, npu_dynamic_rnn
+from tfnpu._src import compat, devices
+from tfnpu._src.cells.equations import gru_step
+from tfnpu._src.engines import gru_passes
+
+from .. import harness
+
+
+@pytest.fixture
+def choice(caplog):
+    """Builds a call in a new graph and returns the engine and reason that were logged."""
+
+    def build(make_cell=CudnnCompatibleGRUCell, shape=(200, 4, 3), units=5, v2=True, **options):
+        with caplog.at_level(logging.INFO, "tfnpu"), harness.session_graph(v2) as graph:
+            x = harness.v1.placeholder(tf.float32, shape)
+            npu_dynamic_rnn(make_cell(units), x, dtype=tf.float32, **options)
+        build.graph = graph.as_graph_def()
+        return [record.args for record in caplog.records if record.name == "tfnpu"][-1]
+
+    return build
+
+
+@pytest.fixture
+def on_npu(monkeypatch):
+    monkeypatch.setattr(devices, "npu_expected", lambda: True)
+
+
+class Renamed(CudnnCompatibleGRUCell):
+    pass
+
+
+class Doubling(CudnnCompatibleGRUCell):
+    def call(self, inputs, state):
+        return super().call(2 * inputs, state)
+
+
+class Intercepting(CudnnCompatibleGRUCell):
+    def __call__(self, inputs, state):
+        return super().__call__(2 * inputs, state)
+
+
+def patched(units):
+    cell = CudnnCompatibleGRUCell(units)
+    cell.call = lambda inputs, state: CudnnCompatibleGRUCell.call(cell, 2 * inputs, state)
+    return cell
+
+
+@pytest.mark.parametrize("make_cell", [CudnnCompatibleGRUCell, Renamed])
+def test_our_cell_takes_a_fast_engine(choice, make_cell):
+    assert choice(make_cell)[0] == ("xla" if compat.HAS_XLA else "fused")
+    assert choice(make_cell, shape=(50, 128, 3), units=512)[0] == "fused"
+
+
+def stacks():
+    yield compat.keras.layers.StackedRNNCells
+    if not compat.KERAS_3:
+        yield harness.v1.nn.rnn_cell.MultiRNNCell
+
+
+@pytest.mark.parametrize("stack", list(stacks()))
+def test_a_stack_is_fast_only_if_all_its_cells_are_ours(choice, stack):
+    assert choice(lambda n: stack([Renamed(n), CudnnCompatibleGRUCell(n)]))[0] != "loop"
+    assert choice(lambda n: stack([CudnnCompatibleGRUCell(n), Doubling(n)]))[0] == "loop"
+
+
+@harness.needs_tf2
+def test_xla_is_chosen_by_cost(choice):
+    assert choice(shape=(50, 32, 3), units=128)[0] == "xla"
+    assert choice(shape=(50, 32, 3), units=128, sequence_length=[9] * 32)[0] == "fused"
+    assert choice(shape=(None, 32, 3), units=128)[0] == "fused"
+    assert choice(shape=(None, 4, 3))[0] == "xla"
+    assert "few steps" in choice(shape=(3, 4, 3))[1]
+    assert "each batch size" in choice(shape=(50, None, 3))[1]
+
+
+@harness.needs_tf2
+def test_a_gpu_takes_xla_for_static_shapes(choice, monkeypatch):
+    monkeypatch.setattr(tf.config, "get_visible_devices", lambda kind: ["a GPU"])
+    assert choice(shape=(50, 128, 3), units=512)[0] == "xla"
+    assert choice(shape=(50, None, 3), units=512)[0] == "fused"
+
+
+@harness.needs_tf2
+def test_changing_lengths_share_one_compiled_chunk(choice):
+    def is_chunked(steps):
+        assert choice(shape=(steps, 3, 2), units=11)[0] == "xla"
+        bodies = [function.node_def for function in choice.graph.library.function]
+        return any(node.op == "Pad" for body in bodies for node in body)
+
+    assert [is_chunked(steps) for steps in (20, 30, 40, 50, 20)] == [
+        False,
+        False,
+        True,
+        True,
+        False,
+    ]
+
+
+@harness.needs_tf2
+def test_eager_calls_of_changing_sizes_trace_once(monkeypatch):
+    traced = []
+    monkeypatch.setattr(gru_passes, "gru_step", lambda *args: traced.append(1) or gru_step(*args))
+    cell = CudnnCompatibleGRUCell(13)
+    counts = []
+    for steps, batch in [(3, 2), (4, 5), (7, 1)]:
+        inputs = tf.ones([steps, batch, 2])
+        npu_dynamic_rnn(cell, inputs, None, tf.float32, [steps] * batch, engine="fused")
+        counts.append(len(traced))
+    assert 0 < counts[0] == counts[-1]
+
+
+@pytest.mark.parametrize("make_cell", [Doubling, Intercepting, patched])
+def test_a_changed_step_takes_the_loop(choice, make_cell):
+    engine, reason = choice(make_cell, shape=(20, 4, 3))
+    assert engine == "loop"
+    assert "of its own" in reason
+    with pytest.raises(ValueError, match=r'engine="fused" cannot run this call.*of its own'):
+        choice(make_cell, engine="fused")
+
+
+def test_unroll_needs_a_static_number_of_steps(choice):
+    with pytest.raises(ValueError, match="number of steps"):
+        choice(shape=(None, 4, 3), engine="unroll")
+
+
+def test_the_environment_overrides_auto_where_it_can(choice, monkeypatch):
+    monkeypatch.setenv("TFNPU_ENGINE", " Unroll ")
+    assert choice(shape=(2, 4, 3))[0] == "unroll"
+    assert choice(shape=(None, 4, 3))[0] in harness.GRU_ENGINES
+    assert choice(engine="loop")[0] == "loop"
+    monkeypatch.setenv("TFNPU_ENGINE", "quick")
+    with pytest.raises(ValueError, match="TFNPU_ENGINE is 'quick'"):
+        choice()
+
+
+def test_an_npu_gets_one_plain_while_with_a_fixed_count(choice, on_npu):
+    assert choice(sequence_length=[1, 2, 3, 4])[0] == "loop"
+    bodies = [node for function in choice.graph.library.function for node in function.node_def]
+    ops = [node.op for node in [*choice.graph.node, *bodies]]
+    assert sum(op in ("While", "StatelessWhile") for op in ops) == 1
+    assert not {"Switch", "If", "StatelessIf", "Max"} & set(ops)
+    assert not {"VarHandleOp", "VariableV2"} & {node.op for node in bodies}
+    assert "Xla" not in str(choice.graph)
+
+
+def test_an_npu_under_v1_control_flow_unrolls_or_warns(choice, on_npu):
+    assert choice(shape=(3, 4, 3), v2=False, sequence_length=[1, 2, 3, 0])[0] == "unroll"
+    assert not {"Switch", "Enter", "While"} & {node.op for node in choice.graph.node}
+    with pytest.warns(RuntimeWarning, match="enable_control_flow_v2.*enable_resource_variables"):
+        assert choice(shape=(None, 4, 3), v2=False)[0] == "loop"

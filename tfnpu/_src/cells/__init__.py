@@ -1,0 +1,1 @@
+"""Our GRU cells, their equations, and how any cell is called."""

@@ -1,0 +1,1 @@
+"""The `tfnpu` command: `cli` is its entry point, and the other modules add sub-commands."""

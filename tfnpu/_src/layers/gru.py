@@ -1,0 +1,285 @@
+"""The Keras layer that succeeds `tf.contrib.cudnn_rnn.CudnnGRU`."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import warnings
+from typing import Any, Sequence
+
+import tensorflow as tf
+
+from .. import compat, engines
+from ..cells.gru_cell import CudnnCompatibleGRUCell
+from ..engines.sequences import Sequences, swap_time_and_batch
+from ..loop.arguments import as_sequences
+from ..loop.dynamic_rnn import npu_bidirectional_dynamic_rnn, npu_dynamic_rnn
+from ..validation import whole_number
+from ..weights import cell_layout
+from ..weights.model import GRUWeights
+from ..weights.reading import read
+from .masks import Compaction
+
+
+@compat.register_with_keras
+class GRU(compat.keras.layers.Layer):
+    """cuDNN's GRU, of several layers and one or two directions, on any device.
+
+    >>> layer = GRU(4, num_layers=2, bidirectional=True, return_sequences=True)
+    >>> layer(tf.ones([2, 5, 3]), lengths=tf.constant([5, 2])).shape.as_list()
+    [2, 5, 8]
+
+    Args:
+        units: The width of the state in each direction, or a list with one for each layer.
+        num_layers: Each layer reads the outputs of the one below, both directions joined.
+        bidirectional: Also read each row from its end.
+        dropout: The share of values dropped between layers in training. Keras's own GRU drops
+            its inputs instead.
+        return_sequences: Return every step's output, `[batch, T, width]`, not only the last.
+        return_state: Also return each cell's last state, by layer, forward before backward.
+        reverse: Read each row only from its end. The outputs stay in the order of the inputs.
+        time_major: Inputs, masks and outputs have T before the batch.
+        kernel_initializer: For every kernel.
+        bias_initializer: For every bias.
+        seed: For dropout.
+        engine: As in `npu_dynamic_rnn`.
+        **layer_kwargs: Keras's own, such as `name` and `dtype`.
+
+    Call arguments:
+        inputs: `[batch, T, depth]`.
+        initial_state: A `[batch, units]` tensor for each cell, in the order of the last states,
+            as a list or stacked into one tensor.
+        mask: `[batch, T]`. A masked step is skipped, and its output is zero.
+        training: Whether dropout applies.
+        lengths: `[batch]`. Masks the steps past each row's length.
+    """
+
+    def __init__(
+        self,
+        units: int | Sequence[int],
+        num_layers: int = 1,
+        bidirectional: bool = False,
+        dropout: float = 0.0,
+        *,
+        return_sequences: bool = False,
+        return_state: bool = False,
+        reverse: bool = False,
+        time_major: bool = False,
+        kernel_initializer: Any = "glorot_uniform",
+        bias_initializer: Any = "zeros",
+        seed: int | None = None,
+        engine: str = "auto",
+        **layer_kwargs: Any,
+    ) -> None:
+        # `call` casts for itself: Keras 3 would also cast float lengths, and bfloat16 rounds them.
+        super().__init__(**{**layer_kwargs, "autocast": False})
+        self.num_layers = whole_number("num_layers", num_layers, at_least=1)
+        widths = _widths(units, self.num_layers)
+        _check_dropout(dropout, self.num_layers)
+        engines.check_name("`engine`", engine)
+        if reverse and bidirectional:
+            raise ValueError("A GRU cannot be both `reverse` and `bidirectional`. Choose one.")
+        self.units = widths[0] if len(set(widths)) == 1 else widths
+        self.bidirectional, self.reverse = bool(bidirectional), bool(reverse)
+        self.dropout, self.seed, self.engine = float(dropout), seed, engine
+        self.return_sequences, self.return_state = return_sequences, return_state
+        self.time_major = time_major
+        self.kernel_initializer, self.bias_initializer = kernel_initializer, bias_initializer
+        self.supports_masking = True
+
+        dtype = compat.dtype_policy(self)
+        sides = ("forward", "backward")[: self._directions]
+        # Saved models store the weights under this attribute, in this order.
+        self.cells = [
+            CudnnCompatibleGRUCell(width, None, kernel_initializer, name=f"{side}_{n}", dtype=dtype)
+            for n, width in enumerate(widths)
+            for side in sides
+        ]
+        self._dropouts = [
+            compat.keras.layers.Dropout(
+                dropout, seed=None if seed is None else seed + n, dtype=dtype
+            )
+            for n in range(self.num_layers - 1 if dropout else 0)
+        ]
+
+    @classmethod
+    def from_weights(cls, source: GRUWeights | str | os.PathLike[str], **options: Any) -> GRU:
+        """A built layer that computes what a weights file's GRU does.
+
+        Args:
+            source: A file with one GRU, or the result of `tfnpu.weights.read`.
+            **options: The layer's arguments that weights do not decide, such as `return_state`.
+
+        Raises:
+            WeightsError: If the GRU is not cuDNN's variant, or the file cannot be read.
+        """
+        gru = source
+        if not isinstance(gru, GRUWeights):
+            gru = read(gru)
+            for note in gru.notes:
+                warnings.warn(f"{os.fspath(source)}: {note}", stacklevel=2)  # type: ignore[arg-type]
+        gru._require_plain("tfnpu.GRU", reset_after=True)
+        layer = cls(gru.units, len(gru.layers), gru.bidirectional, reverse=gru.backwards, **options)
+        layer.build((None, None, gru.depth))
+        directions = [direction for pair in gru.layers for direction in pair]
+        for cell, direction in zip(layer.cells, directions):
+            cell.set_weights(cell_layout.to_cell(direction))
+        return layer
+
+    def to_weights(self) -> GRUWeights:
+        """The layer's weights in the form that `tfnpu.weights.write` takes."""
+        if not self.built:
+            raise ValueError("This GRU has no weights yet. Call it, or build it, first.")
+        directions = [cell_layout.from_cell(cell.get_weights()) for cell in self.cells]
+        layers = tuple(tuple(pair) for pair in self._by_layer(directions))
+        return GRUWeights(layers, backwards=self.reverse, name=self.name)
+
+    def build(self, input_shape: Any) -> None:
+        shape = tf.TensorShape(input_shape)
+        depth = shape.as_list()[2] if shape.rank == 3 else None
+        if depth is None:
+            layout = "[steps, batch, depth]" if self.time_major else "[batch, steps, depth]"
+            raise ValueError(
+                f"`inputs` must have the shape {layout}, with a known depth, but has {shape}."
+            )
+        for cells in self._by_layer(self.cells):
+            for cell in cells:
+                if not cell.built:
+                    cell._bias_initializer = self.bias_initializer
+                    cell.build((None, depth))
+            depth = sum(cell.output_size for cell in cells)
+        self.built = True
+
+    @compat.skip_autograph
+    def call(
+        self,
+        inputs: Any,
+        initial_state: Any = None,
+        mask: Any = None,
+        training: Any = None,
+        lengths: Any = None,
+        inputs_mask: Any = None,  # Keras 3's name for `mask` once a second tensor is passed
+    ) -> Any:
+        dtype = compat.compute_dtype(self, None)
+        sequences = as_sequences(tf.cast(inputs, dtype), lengths, self.time_major)
+        compaction = self._compaction(sequences, inputs_mask if mask is None else mask)
+        if compaction is not None:
+            compacted = compaction.compact(sequences.inputs)
+            sequences = dataclasses.replace(sequences, inputs=compacted, lengths=compaction.lengths)
+
+        outputs, states = self._run(sequences, self._initial_states(initial_state, dtype), training)
+
+        if self.return_sequences:
+            outputs = outputs if compaction is None else compaction.restore(outputs)
+            outputs = outputs if self.time_major else swap_time_and_batch(outputs)
+        else:
+            outputs = _last_output(sequences, states[-self._directions :])
+        return [outputs, *states] if self.return_state else outputs
+
+    def compute_output_shape(self, input_shape: Any) -> Any:
+        leading = tf.TensorShape(input_shape).as_list()[:2]
+        batch, width = leading[self.time_major], self._directions * self.cells[-1].output_size
+        shape = (*leading, width) if self.return_sequences else (batch, width)
+        states = [(batch, cell.state_size) for cell in self.cells]
+        return [shape, *states] if self.return_state else shape
+
+    def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+        mask = tf.nest.flatten(mask)[0] if self.return_sequences else None
+        return [mask, *[None] * len(self.cells)] if self.return_state else mask
+
+    def get_config(self) -> dict[str, Any]:
+        plain = "num_layers bidirectional dropout return_sequences return_state reverse time_major"
+        return {
+            **super().get_config(),
+            **{name: getattr(self, name) for name in (*plain.split(), "seed")},
+            # Whoever loads the model may lack the kernel, and has not asked to export it.
+            "engine": "auto" if self.engine == "native" else self.engine,
+            "units": self.units if isinstance(self.units, int) else list(self.units),
+            "kernel_initializer": compat.serialize_initializer(self.kernel_initializer),
+            "bias_initializer": compat.serialize_initializer(self.bias_initializer),
+        }
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> GRU:
+        if "recurrent_activation" in config:  # TensorFlow 1.15 sends Keras's own "GRU" here too.
+            return compat.keras.layers.GRU.from_config(config)
+        return cls(**compat.with_initializers(config))
+
+    @property
+    def _directions(self) -> int:
+        return 2 if self.bidirectional else 1
+
+    def _by_layer(self, items: Sequence[Any]) -> list[Sequence[Any]]:
+        return [items[i : i + self._directions] for i in range(0, len(items), self._directions)]
+
+    def _compaction(self, sequences: Sequences, mask: Any) -> Compaction | None:
+        mask = tf.nest.flatten(mask)[0]
+        if mask is None:
+            return None
+        mask = tf.cast(mask, tf.bool)
+        known = [sequences.static_steps, sequences.static_batch]
+        expected = known if self.time_major else known[::-1]
+        if not mask.shape.is_compatible_with(expected):
+            raise ValueError(
+                f"`mask` must have the first two sizes of `inputs`, {expected}, but has the shape "
+                f"{mask.shape}."
+            )
+        mask = mask if self.time_major else tf.transpose(mask, [1, 0])
+        if sequences.lengths is not None:
+            mask &= tf.range(sequences.steps)[:, None] < sequences.lengths
+        return Compaction(mask)
+
+    def _initial_states(self, given: Any, dtype: tf.DType) -> list[Any]:
+        if given is None:
+            return [None] * len(self.cells)
+        states = [tf.cast(state, dtype) for state in tf.nest.flatten(given)]
+        if len(states) == 1 and states[0].shape.rank == 3:
+            states = tf.unstack(states[0], states[0].shape.as_list()[0] or len(self.cells))
+        shapes = [[None, cell.state_size] for cell in self.cells]
+        if len(states) != len(shapes) or not all(
+            state.shape.is_compatible_with(shape) for state, shape in zip(states, shapes)
+        ):
+            raise ValueError(
+                f"`initial_state` must hold one state for each layer and direction, of the shapes "
+                f"{shapes}, but holds {[str(state.shape) for state in states]}."
+            )
+        return states
+
+    def _run(self, sequences: Sequences, starts: list[Any], training: Any) -> tuple[Any, list[Any]]:
+        loop: Any = npu_bidirectional_dynamic_rnn if self.bidirectional else npu_dynamic_rnn
+        values = sequences.reverse(sequences.inputs) if self.reverse else sequences.inputs
+        states, options = [], {"training": training, "engine": self.engine}
+        for n, (cells, start) in enumerate(zip(self._by_layer(self.cells), self._by_layer(starts))):
+            if n and self._dropouts:
+                values = self._dropouts[n - 1](values, training=training)
+            values, *last = loop(*cells, values, *start, values.dtype, sequences.lengths, **options)
+            states += last
+        return sequences.reverse(values) if self.reverse else values, states
+
+
+def _last_output(sequences: Sequences, states: list[tf.Tensor]) -> tf.Tensor:
+    """A GRU's last output is its last state, but for a row of no steps, where it is zero."""
+    joined = tf.concat(states, 1)
+    lengths = sequences.steps if sequences.lengths is None else sequences.lengths
+    return tf.compat.v1.where(tf.greater(lengths, 0), joined, tf.zeros_like(joined))
+
+
+def _widths(units: int | Sequence[int], num_layers: int) -> list[int]:
+    widths = list(units) if isinstance(units, (list, tuple)) else [units] * num_layers
+    if len(widths) != num_layers:
+        raise ValueError(
+            f"`units` lists {len(widths)} widths, but `num_layers` is {num_layers}. "
+            "Give one width, or one for each layer."
+        )
+    return [whole_number("units", width, at_least=1) for width in widths]
+
+
+def _check_dropout(dropout: float, num_layers: int) -> None:
+    if not 0 <= dropout < 1:
+        raise ValueError(f"`dropout` must be at least 0 and less than 1, but is {dropout!r}.")
+    if dropout and num_layers == 1:
+        warnings.warn(
+            "`dropout` acts between layers, so with one layer it does nothing. To drop inputs, "
+            "put a Dropout layer in front.",
+            stacklevel=3,
+        )

@@ -1,0 +1,56 @@
+"""Conversions between `static_rnn`'s lists of steps and time-major tensors."""
+
+from __future__ import annotations
+
+from typing import Any, Iterable
+
+import tensorflow as tf
+
+from .. import compat
+
+
+@compat.skip_autograph
+def stack_steps(steps: Iterable[Any]) -> Any:
+    """Turn a list of T steps, each `[batch, ...]`, into one tensor `[T, batch, ...]`.
+
+    Steps that are tuples, lists or dicts give the same structure, holding time-major tensors.
+
+    >>> words, gaps = stack_steps([(tf.ones([2, 3]), tf.ones([2]))] * 5)
+    >>> words.shape.as_list(), gaps.shape.as_list()
+    ([5, 2, 3], [5, 2])
+
+    Raises:
+        TypeError: If `steps` is already a tensor.
+        ValueError: If there are no steps, or they differ in structure or shape.
+    """
+    if tf.is_tensor(steps):
+        raise TypeError(
+            "`steps` must be a list of steps but is one tensor. Pass it to npu_dynamic_rnn as it "
+            "is, with time_major=False if its first axis is the batch."
+        )
+    steps = list(steps)
+    if not steps:
+        raise ValueError("`steps` is empty, so the shape of a step is unknown.")
+    return tf.nest.map_structure(lambda *leaves: tf.stack(leaves), *steps, check_types=False)
+
+
+@compat.skip_autograph
+def unstack_steps(outputs: Any) -> list[Any]:
+    """Turn a tensor `[T, batch, ...]`, or a nest of them, into a list of T steps.
+
+    >>> len(unstack_steps(tf.ones([5, 2, 3])))
+    5
+
+    Raises:
+        ValueError: If T is not known statically, or differs within the nest.
+    """
+    leaves = [tf.convert_to_tensor(leaf) for leaf in tf.nest.flatten(outputs)]
+    counts = {leaf.shape[:1].num_elements() for leaf in leaves}
+    if len(counts) != 1 or None in counts:
+        raise ValueError(
+            "A list of steps needs one number of steps, known when the graph is built, but "
+            f"`outputs` has the shapes {[str(leaf.shape) for leaf in leaves]}. Index the tensor "
+            "instead, or give the inputs a static number of steps."
+        )
+    columns = [tf.unstack(leaf) for leaf in leaves]
+    return [tf.nest.pack_sequence_as(outputs, list(step)) for step in zip(*columns)]
