@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from . import hidden_calls
-from .rules import RULES
+from .rules.registry import RULES
 
 
 def explanations() -> dict[str, str]:

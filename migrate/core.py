@@ -13,7 +13,7 @@ from .module import Module
 from .noqa import Noqa
 from .options import Options
 from .positions import Lines, Shift
-from .rules import RULES
+from .rules.registry import RULES
 from .tokens import check_syntax, code_mentions_our_names
 
 _DEFAULTS = Options()

@@ -8,7 +8,6 @@ from . import api
 from .findings import Edit
 from .module import Module
 from .names import module_of
-from .sessions import path_of
 
 _Import = cst.Import | cst.ImportFrom
 _WRITERS = frozenset({"os.putenv", "os.environ.setdefault", "os.environ.update", "os.environ.pop"})
@@ -19,8 +18,8 @@ def is_written_by(module: Module, node: cst.CSTNode) -> bool:
     if isinstance(node, cst.Name):  # As in `%env CUDA_VISIBLE_DEVICES=1`.
         return node.value.startswith(_SETTINGS) and module.is_word_of_a_magic(node)
     if isinstance(node, cst.Subscript):
-        return path_of(module, node.value) == "os.environ" and module.flow.is_written(node)
-    return isinstance(node, cst.Call) and path_of(module, node.func) in _WRITERS
+        return module.names.path_of(node.value) == "os.environ" and module.flow.is_written(node)
+    return isinstance(node, cst.Call) and module.names.path_of(node.func) in _WRITERS
 
 
 def late_tensorflow_imports(

@@ -45,6 +45,11 @@ class Names:
         """The dotted paths that `node` may stand for, with None for a value of unknown origin."""
         return frozenset(path and api.without_compat(path) for path in self._paths(node))
 
+    def path_of(self, node: cst.BaseExpression) -> str:
+        """The one dotted path that the node is sure to stand for, or else an empty string."""
+        first, *others = self.paths(node) or [None]
+        return "" if others or first is None else first
+
     def must_be(self, node: cst.BaseExpression, function: api.Function) -> bool:
         return self.paths(node) <= function.paths and not self._star_may_rebind(node)
 

@@ -70,22 +70,16 @@ def makers(module: Module) -> dict[cst.Call, Maker]:
     return module.once(_makers)
 
 
-def path_of(module: Module, node: cst.BaseExpression) -> str:
-    """The one dotted path that the node is sure to stand for, or else an empty one."""
-    first, *others = module.names.paths(node) or [None]
-    return "" if others or first is None else first
-
-
 def _makers(module: Module) -> dict[cst.Call, Maker]:
     return {call: maker for call in module.tree.all(cst.Call) if (maker := _maker(module, call))}
 
 
 def _maker(module: Module, call: cst.Call) -> Maker | None:
-    path = path_of(module, call.func)
+    path = module.names.path_of(call.func)
     if premade := _PREMADE.fullmatch(path):
         return Maker(premade[1], takes_run_config=True)
     if isinstance(call.func, cst.Attribute) and not path:
         owner = module.flow.constant(call.func.value)
         if isinstance(owner, cst.Call):
-            return _METHODS.get((path_of(module, owner.func), call.func.attr.value))
+            return _METHODS.get((module.names.path_of(owner.func), call.func.attr.value))
     return _MAKERS.get(path)

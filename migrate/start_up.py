@@ -10,7 +10,6 @@ from libcst import metadata
 from . import environment
 from .errors import Declined
 from .module import Module
-from .sessions import path_of
 
 _FRAMEWORK = re.compile(r"(tensorflow|keras|tf_keras)(\.|$)")
 _SET_UP = re.compile(
@@ -187,7 +186,7 @@ def _find_effects(module: Module, code: cst.CSTNode) -> _Effects:
         for definition in _definitions(module, node) - seen:
             seen.add(definition)
             nodes += module.tree.below(definition.body)
-    called = [path_of(module, node.func) for node in nodes if isinstance(node, cst.Call)]
+    called = [module.names.path_of(node.func) for node in nodes if isinstance(node, cst.Call)]
     sets_environment = any(environment.is_written_by(module, node) for node in nodes)
     return _Effects(
         sets_up=sets_environment or any(map(_SET_UP.fullmatch, called)),

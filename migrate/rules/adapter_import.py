@@ -49,7 +49,6 @@ from ..module import Module
 from ..names import imported_names
 from ..options import ADAPTER_IMPORT_CODE
 from ..positions import Lines
-from ..sessions import path_of
 
 CODE = ADAPTER_IMPORT_CODE
 
@@ -116,7 +115,7 @@ def _switches_to_v1(module: Module) -> list[cst.Expr]:
         statement
         for statement in module.tree.all(cst.Expr)
         if isinstance(statement.value, cst.Call)
-        and path_of(module, statement.value.func) == "npu_device.compat.enable_v1"
+        and module.names.path_of(statement.value.func) == "npu_device.compat.enable_v1"
     ]
 
 

@@ -44,7 +44,6 @@ from .. import adapter, editing, imports, sessions, start_up
 from ..errors import Declined
 from ..findings import Edit, Finding
 from ..module import Module
-from ..sessions import path_of
 
 CODE = "NPU102"
 
@@ -53,9 +52,9 @@ _PLACERS = {_OPEN, "tfnpu.select_device", "tfnpu.place_sessions", "tfnpu.session
 
 
 def check(module: Module) -> Iterator[Finding]:
-    placers = [c for c in module.tree.all(cst.Call) if path_of(module, c.func) in _PLACERS]
+    placers = [c for c in module.tree.all(cst.Call) if module.names.path_of(c.func) in _PLACERS]
     for call in placers:
-        if path_of(module, call.func) == _OPEN and not adapter.is_under_try(module, call):
+        if module.names.path_of(call.func) == _OPEN and not adapter.is_under_try(module, call):
             yield from _replace_open(module, call)
     if placers or sessions.makers(module) or any(map(adapter.is_for_sessions, adapter.of(module))):
         return

@@ -46,7 +46,7 @@ from .. import api, editing, imports, sessions
 from ..errors import Declined
 from ..findings import Edit, Finding
 from ..module import Module
-from ..sessions import Maker, path_of
+from ..sessions import Maker
 
 CODE = "NPU101"
 
@@ -127,7 +127,10 @@ def _default(module: Module, call: cst.Call, maker: Maker, needs: list[str]) -> 
     """What stands for no config."""
 
     def beside(package: str, otherwise: str) -> str:
-        if isinstance(call.func, cst.Attribute) and path_of(module, call.func.value) == package:
+        if (
+            isinstance(call.func, cst.Attribute)
+            and module.names.path_of(call.func.value) == package
+        ):
             return module.tree.code(call.func.value)
         needs.append("tf")
         return f"{imports.name_for(module, 'tf')}.{otherwise}"
@@ -163,7 +166,7 @@ def _is_none(node: cst.BaseExpression) -> bool:
 def _is_placed(module: Module, config: cst.BaseExpression) -> bool:
     value = module.flow.constant(config)
     return isinstance(value, cst.Call) and (
-        path_of(module, value.func) == _OURS or _is_replaceable(module, value)
+        module.names.path_of(value.func) == _OURS or _is_replaceable(module, value)
     )
 
 
@@ -181,7 +184,7 @@ def _changed_later(module: Module, config: cst.BaseExpression) -> int | None:
 
 def _is_replaceable(module: Module, call: cst.Call) -> bool:
     """Huawei's function changes its argument, and ours returns a copy."""
-    if path_of(module, call.func) not in _HUAWEIS or module.once(_picks_an_optimizer):
+    if module.names.path_of(call.func) not in _HUAWEIS or module.once(_picks_an_optimizer):
         return False
     if not call.args:
         return True
