@@ -8,8 +8,9 @@ import tensorflow as tf
 
 from tfnpu import CudnnCompatibleGRUCell, weights
 from tfnpu._src import compat
-from tfnpu._src.weights.format import Options
 from tfnpu._src.weights.formats import tensorflow as checkpoints
+from tfnpu._src.weights.options import Options
+from tfnpu._src.weights.storage.checkpoints import write_variables
 from tfnpu.weights import Activation, Direction, WeightsError
 
 from .reference import random_gru, run
@@ -49,7 +50,7 @@ def layer(number, scope="rnn", **sizes):
 def read(tmp_path):
     def write_and_read(*groups):
         variables = {name: array for group in groups for name, array in group.items()}
-        checkpoints.write_variables(tmp_path / "model.ckpt", variables)
+        write_variables(tmp_path / "model.ckpt", variables)
         return weights.read_all(tmp_path / "model.ckpt")
 
     return write_and_read

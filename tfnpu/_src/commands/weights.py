@@ -8,8 +8,8 @@ import sys
 from typing import Any
 
 from ..weights import choosing
-from ..weights.format import Options
 from ..weights.model import GRUWeights
+from ..weights.options import Options
 from ..weights.reading import read, read_all
 from ..weights.writing import write
 

@@ -5,12 +5,14 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any, Sequence
 
-from . import formats
+from .formats import ascend, cudnn, keras, onnx, openvino, pytorch, tensorflow
 from .model import WeightsError
+
+FORMATS: tuple[Any, ...] = (ascend, cudnn, keras, onnx, openvino, pytorch, tensorflow)
 
 
 def names() -> list[str]:
-    return sorted(module.NAME for module in formats.FORMATS)
+    return sorted(module.NAME for module in FORMATS)
 
 
 def for_source(path: Path, name: str | None) -> Any:
@@ -20,11 +22,11 @@ def for_source(path: Path, name: str | None) -> Any:
             raise WeightsError(f"{str(path)!r} is empty. Copy or save it again.")
     elif path.exists() and not path.is_dir():
         raise WeightsError(f"{str(path)!r} is a pipe or a device. Copy it to a file first.")
-    elif not path.exists() and not any(module.recognises(path) for module in formats.FORMATS):
+    elif not path.exists() and not any(module.recognises(path) for module in FORMATS):
         raise WeightsError(f"There is no file or checkpoint {str(path)!r}.")
     if name is not None:
         return _named(name)
-    found = [module for module in formats.FORMATS if module.recognises(path)]
+    found = [module for module in FORMATS if module.recognises(path)]
     if len(found) == 1:
         return found[0]
     if path.is_dir():
@@ -36,14 +38,14 @@ def for_target(path: Path, name: str | None) -> Any:
     if name is not None:
         return _named(name)
     file_name = path.name.lower()
-    found = [module for module in formats.FORMATS if file_name.endswith(module.SUFFIXES)]
+    found = [module for module in FORMATS if file_name.endswith(module.SUFFIXES)]
     if len(found) == 1:
         return found[0]
     raise _unclear(f"the name {str(path)!r}", "--to", found)
 
 
 def _named(name: str) -> Any:
-    for module in formats.FORMATS:
+    for module in FORMATS:
         if name.lower() == module.NAME:
             return module
     raise WeightsError(f"There is no format {name!r}. The formats are {', '.join(names())}.")

@@ -9,9 +9,9 @@ from typing import Any, Sequence
 
 from . import choosing
 from .combining import stack
-from .format import Options
 from .formats.layer_names import join_layers
 from .model import GRUWeights, WeightsError
+from .options import Options
 
 
 def read_all(

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from . import choosing
-from .format import Options
 from .model import GRUWeights, WeightsError
+from .options import Options
 
 _CHECKPOINT_PART = re.compile(r"\.(index|meta|data-\d+-of-\d+)$")
 

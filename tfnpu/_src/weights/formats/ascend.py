@@ -10,10 +10,11 @@ from typing import Any, Mapping
 
 import numpy as np
 
-from .. import arrays
-from ..format import Options, require_forward
 from ..model import Direction, GRUWeights, WeightsError
+from ..options import Options
+from ..storage import checkpoints, numpy_files
 from .layer_names import layer_prefixes
+from .limits import require_forward
 
 NAME = "ascend"
 SUFFIXES = (".npz",)
@@ -23,19 +24,19 @@ _UNTESTED = "The layout follows DynamicGRUV2's documentation and is untested on 
 
 
 def recognises(path: Path) -> bool:
-    return bool(arrays.prefixes(path, VARIABLES[:2]))
+    return bool(numpy_files.prefixes(path, VARIABLES[:2]))
 
 
 def read(path: Path, options: Options) -> list[GRUWeights]:
-    prefixes = arrays.prefixes(path, VARIABLES[:2])
+    prefixes = numpy_files.prefixes(path, VARIABLES[:2])
     if not prefixes:
-        if path.suffix.lower() != ".npz" and not arrays.names(path):
+        if path.suffix.lower() != ".npz" and not numpy_files.names(path):
             raise WeightsError(
                 f"{str(path)!r} is no .npz file. If it is a checkpoint, read it as `tensorflow`, "
                 "which finds Ascend's variables too."
             )
-        raise arrays.nothing_found(path, "Ascend's weight_input and weight_hidden")
-    groups = arrays.load_groups(path, prefixes, (*VARIABLES, "gate_order"))
+        raise numpy_files.nothing_found(path, "Ascend's weight_input and weight_hidden")
+    groups = numpy_files.load_groups(path, prefixes, (*VARIABLES, "gate_order"))
     return [from_arrays(name, group, options) for name, group in groups.items()]
 
 
@@ -58,7 +59,7 @@ def from_arrays(name: str, values: Mapping[str, np.ndarray], options: Options) -
     weights = []
     for variable in VARIABLES:
         if variable in values:
-            weights.append(arrays.floats(values[variable], f"{variable} of {name!r}"))
+            weights.append(numpy_files.floats(values[variable], f"{variable} of {name!r}"))
         elif variable.startswith("bias"):
             notes.append(f"There is no {variable}; assumed zeros.")
             weights.append(np.zeros(weights[0].shape[-1:], weights[0].dtype))
@@ -88,9 +89,7 @@ def write(gru: GRUWeights, path: Path, options: Options) -> list[str]:
             "on reversed rows, and feed each layer the joined outputs of the one below."
         )
     if as_npz:
-        arrays.save_npz(path, variables)
+        numpy_files.save_npz(path, variables)
     else:
-        from . import tensorflow  # Which imports this module, to read such variables.
-
-        tensorflow.write_variables(path, variables)
+        checkpoints.write_variables(path, variables)
     return notes

@@ -13,10 +13,11 @@ from typing import Iterator, NamedTuple
 
 import numpy as np
 
-from .. import arrays
-from ..format import Options, require_forward, require_one_width
 from ..model import Direction, GRUWeights, WeightsError
+from ..options import Options
+from ..storage import numpy_files
 from . import ascend, openvino
+from .limits import require_forward, require_one_width
 
 NAME = "cudnn"
 SUFFIXES = (".npy", ".npz", ".raw")
@@ -37,7 +38,7 @@ class _Sizes(NamedTuple):
 
 
 def recognises(path: Path) -> bool:
-    names = arrays.names(path)
+    names = numpy_files.names(path)
     if any(map(_is_opaque, names)):
         return True
     # Any other file of arrays ends up here, where `read` says what is wrong with it.
@@ -53,7 +54,7 @@ def read(path: Path, options: Options) -> list[GRUWeights]:
         buffers = _load_archive(path)
         return [_unpack(name, buffer, options) for name, buffer in buffers.items()]
     if suffix == ".npy" or start == _NPY:
-        return [_unpack("gru", arrays.load_npy(path), options)]
+        return [_unpack("gru", numpy_files.load_npy(path), options)]
     dtype = np.dtype(options.dtype or "float32")
     if path.stat().st_size % dtype.itemsize:
         raise WeightsError(f"{str(path)!r} is cut off, or is not {dtype}: see --dtype.")
@@ -72,7 +73,7 @@ def write(gru: GRUWeights, path: Path, options: Options) -> list[str]:
     flags = str(_Sizes(gru.depth, gru.units[0], len(gru.layers), len(gru.layers[0])))
     suffix = path.suffix.lower()
     if suffix == ".npz":
-        arrays.save_npz(path, {"opaque": buffer})
+        numpy_files.save_npz(path, {"opaque": buffer})
     elif suffix == ".npy":
         with path.open("wb") as file:
             np.save(file, buffer)
@@ -87,21 +88,21 @@ def _is_opaque(name: str) -> bool:
 
 
 def _load_archive(path: Path) -> dict[str, np.ndarray]:
-    names = arrays.names(path)
+    names = numpy_files.names(path)
     wanted = names if len(names) == 1 else list(filter(_is_opaque, names))
     if not wanted:
-        raise arrays.nothing_found(
+        raise numpy_files.nothing_found(
             path,
             "cuDNN's buffer (alone, or as `opaque`), OpenVINO's W, R and B, or Ascend's "
             "weight_input and weight_hidden",
         )
-    return arrays.load_npz(path, wanted)
+    return numpy_files.load_npz(path, wanted)
 
 
 def _unpack(
     name: str, buffer: np.ndarray, options: Options, notes: tuple[str, ...] = ()
 ) -> GRUWeights:
-    if np.squeeze(arrays.floats(buffer, repr(name))).ndim != 1:
+    if np.squeeze(numpy_files.floats(buffer, repr(name))).ndim != 1:
         raise WeightsError(f"{name!r} has the shape {buffer.shape}, but cuDNN's buffer is flat.")
     sizes = _only_reading(name, buffer.size, options)
     if None in (options.depth, options.units, options.num_layers, options.bidirectional):

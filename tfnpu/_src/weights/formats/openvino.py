@@ -11,9 +11,9 @@ from typing import Any, Mapping
 
 import numpy as np
 
-from .. import arrays
-from ..format import Options
 from ..model import SIGMOID, TANH, Activation, Direction, GRUWeights, WeightsError
+from ..options import Options
+from ..storage import numpy_files
 from .layer_names import layer_prefixes
 
 NAME = "openvino"
@@ -24,14 +24,14 @@ _ACTIVATIONS = (SIGMOID, TANH, Activation("relu"))
 
 
 def recognises(path: Path) -> bool:
-    return bool(arrays.prefixes(path, "WR"))
+    return bool(numpy_files.prefixes(path, "WR"))
 
 
 def read(path: Path, options: Options) -> list[GRUWeights]:
-    prefixes = arrays.prefixes(path, "WR")
+    prefixes = numpy_files.prefixes(path, "WR")
     if not prefixes:
-        raise arrays.nothing_found(path, "OpenVINO's W, R and B")
-    nodes = arrays.load_groups(path, prefixes, ("W", "R", "B", *_ATTRIBUTES))
+        raise numpy_files.nothing_found(path, "OpenVINO's W, R and B")
+    nodes = numpy_files.load_groups(path, prefixes, ("W", "R", "B", *_ATTRIBUTES))
     return [_from_node(name, node, options) for name, node in nodes.items()]
 
 
@@ -65,7 +65,7 @@ def write(gru: GRUWeights, path: Path, options: Options) -> list[str]:
             "linear_before_reset": gru.reset_after,
         }
         contents.update({prefix + key: value for key, value in node.items()})
-    arrays.save_npz(path, contents)
+    numpy_files.save_npz(path, contents)
     return notes
 
 
@@ -82,7 +82,7 @@ def _from_node(name: str, node: Mapping[str, np.ndarray], options: Options) -> G
             f"{name!r} has no B, whose length tells the reset form. Save zeros as B: [3 units], "
             "or [4 units] for linear_before_reset."
         )
-    w, r, b = (arrays.floats(node[key], f"{key} of {name!r}") for key in "WRB")
+    w, r, b = (numpy_files.floats(node[key], f"{key} of {name!r}") for key in "WRB")
     shapes = [w.shape, r.shape, b.shape]
     if w.ndim == 2:
         w, r, b = w[None], r[None], b[None]

@@ -5,10 +5,10 @@ from __future__ import annotations
 import zipfile
 from pathlib import Path
 
-from ...format import Options
 from ...model import GRUWeights, WeightsError
-from . import configured, unconfigured
-from .saved_model import open_saved_model
+from ...options import Options
+from . import from_config, from_shapes
+from .files import open_keras_file
 from .writer import write
 
 __all__ = ["NAME", "SUFFIXES", "read", "recognises", "write"]
@@ -31,10 +31,10 @@ def recognises(path: Path) -> bool:
 
 
 def read(path: Path, options: Options) -> list[GRUWeights]:
-    with open_saved_model(path) as model:
-        grus, left_over = configured.read(model)
-        grus += unconfigured.read(left_over, options)
+    with open_keras_file(path) as file:
+        grus, left_over = from_config.read(file)
+        grus += from_shapes.read(left_over, options)
     if not grus:
-        found = "an LSTM, which has four gates, but no GRU" if model.has_lstm else "no built GRU"
+        found = "an LSTM, which has four gates, but no GRU" if file.has_lstm else "no built GRU"
         raise WeightsError(f"{str(path)!r} holds {found}. Only GRUs can be read.")
     return grus

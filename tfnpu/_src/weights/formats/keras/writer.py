@@ -11,8 +11,9 @@ import numpy as np
 import tensorflow as tf
 
 from .... import compat
-from ...format import Options, require
 from ...model import Activation, Direction, GRUWeights, WeightsError
+from ...options import Options
+from ...storage.libraries import require
 from .activations import activations_by_name
 
 

@@ -8,8 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ...format import Options, require_forward, require_one_width
 from ...model import Direction, GRUWeights, WeightsError
+from ...options import Options
+from ..limits import require_forward, require_one_width
 from . import files
 from .files import Tensor
 

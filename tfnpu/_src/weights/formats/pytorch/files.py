@@ -11,9 +11,9 @@ from typing import Any, Callable, Iterator, NamedTuple
 
 import numpy as np
 
-from ...format import require
 from ...model import WeightsError
-from ..budget import Budget
+from ...storage.budget import Budget
+from ...storage.libraries import require
 
 _OLD_TORCH_MAGIC = b"\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19"
 _STATE_DICT = "Where you trust it, load it and run torch.save(model.state_dict(), path)."

@@ -1,20 +1,38 @@
-"""Builds an ONNX model that runs a GRU."""
+"""Writes a GRU as a complete ONNX model that runs."""
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..format import require
-from ..model import Direction, GRUWeights
-from . import onnx_activations
+from ...model import Direction, GRUWeights, WeightsError
+from ...options import Options
+from ...storage.libraries import require
+from .activations import to_attributes
 
 # Fixed, because the library's defaults are often newer than any runtime.
 _OPSET, _IR_VERSION = 14, 7
+_MAX_BYTES = 2**31 - 2**20  # Protobuf's limit, less room for the graph
 
 
-def build_model(gru: GRUWeights, dtype: Any) -> Any:
+def write(gru: GRUWeights, path: Path, options: Options) -> list[str]:
+    arrays = [array for layer in gru.layers for direction in layer for array in direction]
+    dtype = np.dtype("float16" if all(a.dtype == np.float16 for a in arrays) else "float32")
+    wide = [array for array in arrays if array.dtype.itemsize > dtype.itemsize]
+    if any((array != array.astype(dtype)).any() for array in wide):
+        raise WeightsError(
+            f"{gru.name!r} has float64 weights, and ONNX Runtime has no float64 GRU. Round them "
+            "to float32 first, if that precision is enough."
+        )
+    if sum(array.size for array in arrays) * dtype.itemsize > _MAX_BYTES:
+        raise WeightsError(f"{gru.name!r} is over an ONNX file's 2 GB. Write its layers apart.")
+    path.write_bytes(_build_model(gru, dtype).SerializeToString())
+    return ["The model computes in float32, which holds these weights exactly."] if wide else []
+
+
+def _build_model(gru: GRUWeights, dtype: Any) -> Any:
     """X, and optionally sequence_lens and initial_h, give Y and Y_h."""
     graph = _Builder(dtype)
     directions, count = len(gru.layers[0]), len(gru.layers)
@@ -70,7 +88,7 @@ def _add_layer(
         direction="bidirectional" if gru.bidirectional else one_way,
         linear_before_reset=int(gru.reset_after),
         clip=None if gru.clip is None else float(gru.clip),
-        **onnx_activations.to_attributes(gru),
+        **to_attributes(gru),
     )
     graph.nodes[-1].output.append(f"{y}_state")
     joined = np.array([0, 0, len(layer) * layer[0].units], np.int64)

@@ -14,9 +14,9 @@ from typing import IO, Any, Iterator
 
 import numpy as np
 
-from ...format import require
 from ...model import WeightsError
-from ..budget import Budget
+from ...storage.budget import Budget
+from ...storage.libraries import require
 from .cells import Cell, Layout, has_gates, layout_of, to_direction
 
 # What zipfile, json and h5py raise on damage, and what a config of the wrong structure does.
@@ -34,7 +34,7 @@ _DAMAGE = (
 _BUILT_IN_FILTERS = {1, 2, 3}  # gzip, shuffle and checksum. HDF5 looks for a plugin for others.
 
 
-class SavedModel:
+class KerasFile:
     """The parts of a file that bear on its GRUs.
 
     Attributes:
@@ -56,14 +56,16 @@ class SavedModel:
         self.old_layout = "layer_names" in root.attrs or "layer_names0" in root.attrs
         self.has_lstm = False
         self.cells: list[Cell] = []
-        for path, datasets in (self._old_runs if self.old_layout else self._new_runs)(root):
+        for path, datasets in (self._old_weight_groups if self.old_layout else self._weight_groups)(
+            root
+        ):
             shapes = [dataset.shape for dataset in datasets]
             self.has_lstm |= has_gates(shapes, 4)
             layout = layout_of(shapes)
             if layout is not None:
                 self.cells.append(self._cell(path, layout, datasets))
 
-    def _new_runs(self, root: Any) -> Iterator[tuple[tuple[str, ...], list[Any]]]:
+    def _weight_groups(self, root: Any) -> Iterator[tuple[tuple[str, ...], list[Any]]]:
         names: list[str] = []
         root.visit(names.append)  # This follows no soft or external link.
         for name in names:
@@ -76,7 +78,7 @@ class SavedModel:
                 if set(group) == {str(index) for index in range(len(group))}:
                     yield tuple(path), [self._member(group, str(i)) for i in range(len(group))]
 
-    def _old_runs(self, root: Any) -> Iterator[tuple[tuple[str, ...], list[Any]]]:
+    def _old_weight_groups(self, root: Any) -> Iterator[tuple[tuple[str, ...], list[Any]]]:
         for layer in _names(root, "layer_names"):
             group = self._member(root, layer)
             names = _names(group, "weight_names")
@@ -128,7 +130,7 @@ class SavedModel:
 
 
 @contextlib.contextmanager
-def open_saved_model(path: Path) -> Iterator[SavedModel]:
+def open_keras_file(path: Path) -> Iterator[KerasFile]:
     """The file's contents. Damage that shows only as its config is walked is reported too."""
     h5py = require("h5py", "keras")
     shard = re.fullmatch(r"(.*)_\d{5}\.weights\.h5", path.name)
@@ -144,7 +146,7 @@ def open_saved_model(path: Path) -> Iterator[SavedModel]:
             if not h5py.is_hdf5(str(path)):
                 source = stack.enter_context(tempfile.TemporaryFile())
                 config, version = _unpack(path, source)
-            yield SavedModel(
+            yield KerasFile(
                 stack.enter_context(h5py.File(source, "r")), config, version, Budget(path)
             )
     except WeightsError:

@@ -6,8 +6,8 @@ import collections
 import dataclasses
 import re
 
-from ...format import Options
 from ...model import Activation, GRUWeights
+from ...options import Options
 from .cells import Cell, Layout
 
 _WIRING = (

@@ -1,4 +1,4 @@
-"""The GRU nodes of an ONNX model. What is written is a model that runs."""
+"""Reads the GRU nodes of an ONNX model."""
 
 from __future__ import annotations
 
@@ -9,22 +9,14 @@ from typing import Any, Iterable, Iterator
 
 import numpy as np
 
-from ..format import Options, require
-from ..model import Direction, GRUWeights, WeightsError
-from . import onnx_activations
-from .onnx_graph import Graph, NotConstant, attributes_of, op_of
-from .onnx_model import build_model
-
-NAME = "onnx"
-SUFFIXES = (".onnx",)
+from ...model import Direction, GRUWeights, WeightsError
+from ...options import Options
+from ...storage.libraries import require
+from .activations import as_written, from_attributes
+from .graph import Graph, NotConstant, attributes_of, op_of
 
 _DIRECTIONS = {b"forward": 1, b"reverse": 1, b"bidirectional": 2}
 _LENGTHS, _INITIAL_STATE = 4, 5  # Positions among a GRU node's inputs
-_MAX_BYTES = 2**31 - 2**20  # Protobuf's limit, less room for the graph
-
-
-def recognises(path: Path) -> bool:
-    return path.suffix.lower() in SUFFIXES
 
 
 def read(path: Path, options: Options) -> list[GRUWeights]:
@@ -48,21 +40,6 @@ def read(path: Path, options: Options) -> list[GRUWeights]:
             f"{str(path)!r} is cut off, damaged or not an ONNX model ({str(error)!r}). Copy or "
             "export it again."
         ) from error
-
-
-def write(gru: GRUWeights, path: Path, options: Options) -> list[str]:
-    arrays = [array for layer in gru.layers for direction in layer for array in direction]
-    dtype = np.dtype("float16" if all(a.dtype == np.float16 for a in arrays) else "float32")
-    wide = [array for array in arrays if array.dtype.itemsize > dtype.itemsize]
-    if any((array != array.astype(dtype)).any() for array in wide):
-        raise WeightsError(
-            f"{gru.name!r} has float64 weights, and ONNX Runtime has no float64 GRU. Round them "
-            "to float32 first, if that precision is enough."
-        )
-    if sum(array.size for array in arrays) * dtype.itemsize > _MAX_BYTES:
-        raise WeightsError(f"{gru.name!r} is over an ONNX file's 2 GB. Write its layers apart.")
-    path.write_bytes(build_model(gru, dtype).SerializeToString())
-    return ["The model computes in float32, which holds these weights exactly."] if wide else []
 
 
 def _read_model(model: Any, path: Path) -> list[GRUWeights]:
@@ -116,17 +93,16 @@ def _read_node(graph: Graph, node: Any, name: str) -> GRUWeights:
             f"{name!r} has clip={clip:g}, which ONNX Runtime rejects and others take as no clip. "
             "Remove the attribute from the node."
         )
-    activations, notes = onnx_activations.from_attributes(name, attributes, count)
+    activations, notes = from_attributes(name, attributes, count)
     if _stores_initial_state(graph, node):
         notes.append("The model stores an initial state that is not zero. Pass it in yourself.")
     return GRUWeights(
         (tuple(Direction(w[n].T, r[n].T, *np.split(b[n], 2)) for n in range(count)),),
         reset_after=bool(attributes.get("linear_before_reset", 0)),
         activations=activations,
-        clip=None if clip == math.inf else onnx_activations.as_written(clip),
+        clip=None if clip == math.inf else as_written(clip),
         backwards=direction == b"reverse",
         name=name,
-        format=NAME,
         notes=tuple(notes),
     )
 

@@ -7,8 +7,8 @@ from typing import Any, Callable, Mapping
 
 import numpy as np
 
-from ..format import require
-from ..model import WeightsError
+from ...model import WeightsError
+from ...storage.libraries import require
 
 # Exporters cut, join and transpose weights, which takes a few times their size.
 _MAX_GROWTH = 16

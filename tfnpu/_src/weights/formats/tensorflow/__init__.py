@@ -8,13 +8,12 @@ from typing import Iterator
 
 import numpy as np
 
-from .. import cell_layout
-from ..format import Options
-from ..model import SIGMOID, TANH, Direction, GRUWeights, WeightsError
-from . import ascend
-from .checkpoint_files import Checkpoint, names_checkpoint
-from .checkpoint_files import write_variables as write_variables
-from .checkpoint_scopes import join_cells, scopes_of
+from ... import cell_layout
+from ...model import SIGMOID, TANH, Direction, GRUWeights, WeightsError
+from ...options import Options
+from ...storage.checkpoints import Checkpoint, is_checkpoint, write_variables
+from .. import ascend
+from .scopes import join_cells, scopes_of
 
 NAME = "tensorflow"
 SUFFIXES = (".ckpt",)
@@ -42,7 +41,7 @@ _OBJECT_BASED = "/.ATTRIBUTES/VARIABLE_VALUE"
 
 
 def recognises(path: Path) -> bool:
-    return names_checkpoint(path)
+    return is_checkpoint(path)
 
 
 def read(path: Path, options: Options) -> list[GRUWeights]:

@@ -4,7 +4,7 @@ import zipfile
 import numpy as np
 import pytest
 
-from tfnpu._src.weights import arrays
+from tfnpu._src.weights.storage import numpy_files
 from tfnpu.weights import WeightsError, read, write
 
 from .reference import random_gru
@@ -24,7 +24,7 @@ def test_a_header_that_claims_terabytes(tmp_path):
 
 
 def test_an_archive_that_expands_too_far(tmp_path, monkeypatch):
-    monkeypatch.setattr(arrays, "_ALWAYS_ALLOWED_BYTES", 1000)
+    monkeypatch.setattr(numpy_files, "_ALWAYS_ALLOWED_BYTES", 1000)
     np.savez_compressed(tmp_path / "a.npz", np.zeros(300000))
     with pytest.raises(WeightsError, match="claims to hold"):
         read(tmp_path / "a.npz")

@@ -6,7 +6,7 @@ import dataclasses
 import re
 from typing import Collection, Iterator
 
-from ..model import Direction, GRUWeights, WeightsError
+from ...model import Direction, GRUWeights, WeightsError
 
 _STACK = re.compile(r"((?:.*/)?multi_rnn_cell(?:_\d+)?)/cell_(\d+)(?:/.*)?")
 _TWO_WAY_STACK = re.compile(r"((?:.*/)?stack_bidirectional_rnn)/cell_(\d+)/bidirectional_rnn")

@@ -11,7 +11,7 @@ from typing import Any, Iterable, Mapping, Sequence
 
 import numpy as np
 
-from .model import WeightsError
+from ..model import WeightsError
 
 # Trained weights hardly compress. A small archive is exempt, as it may well hold only zeros.
 _MAX_EXPANSION = 100

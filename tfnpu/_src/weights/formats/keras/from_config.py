@@ -10,7 +10,7 @@ from typing import Any, Iterator, NamedTuple
 from ...model import SIGMOID, TANH, Activation, GRUWeights, WeightsError
 from .activations import activations_by_name
 from .cells import Cell, Layout
-from .saved_model import SavedModel
+from .files import KerasFile
 from .wiring import sole_sources
 
 _MODELS = ("Sequential", "Functional", "Model")
@@ -39,33 +39,33 @@ class _Place(NamedTuple):
         return "/".join(self.names)
 
 
-def read(model: SavedModel) -> tuple[list[GRUWeights], list[Cell]]:
+def read(file: KerasFile) -> tuple[list[GRUWeights], list[Cell]]:
     """The GRUs of the config, and the cells that it does not account for."""
-    if model.config is None or _kind(model.config) not in _MODELS:
-        return [], model.cells
+    if file.config is None or _kind(file.config) not in _MODELS:
+        return [], file.cells
     # The old layout matches weights by order, so all places must be known before any is filled.
-    survey = _Walk(model.keras_3, {})
-    survey.layer(model.config, _Place())
-    cells = (_match_by_order if model.old_layout else _match_by_path)(survey.places, model)
-    grus = _Walk(model.keras_3, cells).layer(model.config, _Place())
+    survey = _Walk(file.keras_3, {})
+    survey.layer(file.config, _Place())
+    cells = (_match_by_order if file.old_layout else _match_by_path)(survey.places, file)
+    grus = _Walk(file.keras_3, cells).layer(file.config, _Place())
     used = {id(cell) for cell in cells.values()}
-    return grus, [cell for cell in model.cells if id(cell) not in used]
+    return grus, [cell for cell in file.cells if id(cell) not in used]
 
 
-def _match_by_path(places: list[_Place], model: SavedModel) -> dict[_Place, Cell]:
-    by_path = {cell.path: cell for cell in model.cells}
+def _match_by_path(places: list[_Place], file: KerasFile) -> dict[_Place, Cell]:
+    by_path = {cell.path: cell for cell in file.cells}
     for place in places:
         # Keras 3 leaves a gap for a layer that it has saved elsewhere. Keras 2 renumbers the rest.
-        if place.path not in by_path and not model.keras_3:
+        if place.path not in by_path and not file.keras_3:
             raise _unmatched(place.name)
     return {place: by_path[place.path] for place in places if place.path in by_path}
 
 
-def _match_by_order(places: list[_Place], model: SavedModel) -> dict[_Place, Cell]:
+def _match_by_order(places: list[_Place], file: KerasFile) -> dict[_Place, Cell]:
     matched: dict[_Place, Cell] = {}
     for layer in {place.names[0] for place in places}:
         wanted = [place for place in places if place.names[0] == layer]
-        stored = [cell for cell in model.cells if cell.path[0] == layer]
+        stored = [cell for cell in file.cells if cell.path[0] == layer]
         if len(wanted) != len(stored):
             raise _unmatched(layer)
         matched.update(zip(sorted(wanted, key=lambda place: place.frozen), stored))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..model import Activation, GRUWeights, WeightsError
+from ...model import Activation, GRUWeights, WeightsError
 
 # The default of each one's alpha and beta. None where the spec has none or runtimes disagree.
 _DEFAULTS: dict[str, tuple[float | None, ...]] = {

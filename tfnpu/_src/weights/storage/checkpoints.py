@@ -16,7 +16,7 @@ from ..model import WeightsError
 _PART = re.compile(r"\.(index|meta|data-\d+-of-(?P<shards>\d+))$")
 
 
-def names_checkpoint(path: Path) -> bool:
+def is_checkpoint(path: Path) -> bool:
     """Whether `path` is a checkpoint's prefix, one of its files, its folder or the state file."""
     if path.is_dir():
         return (path / "checkpoint").is_file()

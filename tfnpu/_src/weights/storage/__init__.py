@@ -1,0 +1,1 @@
+"""The files that hold arrays, and the libraries that open them. Formats share these."""
