@@ -24,7 +24,7 @@ def main() -> int:
         print(_HOW_TO_INSTALL.format(version=sys.version.split()[0]), file=sys.stderr)
         return 2
 
-    from .cli import run
+    from .cli.command import run
 
     try:
         return run(sys.argv[1:])

@@ -136,7 +136,7 @@ def test_a_program_runs(code, reader):
 def test_a_command_works(words, reader):
     program, *arguments = words
     if program.endswith("tfnpu-migrate"):
-        from tfnpu_migrate.arguments import parse
+        from tfnpu_migrate.cli.arguments import parse
 
         parse(arguments)
         return
@@ -151,8 +151,8 @@ def test_a_command_works(words, reader):
     "page", [page for page in RULES if "## Example" in text_of(page)], ids=name_of
 )
 def test_a_rule_makes_the_change_that_its_page_shows(page):
-    from tfnpu_migrate.core import migrate
-    from tfnpu_migrate.options import Options
+    from tfnpu_migrate.base.options import Options
+    from tfnpu_migrate.pipeline.core import migrate
 
     def statements(code):
         return [ast.unparse(node) for node in ast.parse(code).body]

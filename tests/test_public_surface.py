@@ -127,7 +127,8 @@ def test_the_flags_of_tfnpu():
 
 @pytest.mark.skipif(sys.version_info < (3, 10), reason="the codemod needs Python 3.10")
 def test_the_flags_and_rules_of_the_codemod():
-    from tfnpu_migrate import arguments, catalog
+    from tfnpu_migrate.cli import arguments
+    from tfnpu_migrate.rules import catalog
 
     assert flags(arguments._parser()) == set(CODEMOD_FLAGS.split())
     assert set(catalog.summaries()) == {f"NPU{number:03}" for number in RULES}

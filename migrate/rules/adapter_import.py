@@ -43,12 +43,13 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from .. import adapter, editing, imports
-from ..findings import Edit, Finding
-from ..module import Module
-from ..names import imported_names
-from ..options import ADAPTER_IMPORT_CODE
-from ..positions import Lines
+from ..analysis.module import Module
+from ..analysis.names import imported_names
+from ..base.findings import Edit, Finding
+from ..base.options import ADAPTER_IMPORT_CODE
+from ..base.positions import Lines
+from ..fixes import editing, needed_imports
+from ..placement import adapter
 
 CODE = ADAPTER_IMPORT_CODE
 
@@ -88,9 +89,9 @@ def _removal(
     for node in going:
         statements = _direct_imports(module, node, uses)
         if (switches or adapter.is_for_sessions(node)) and not is_placed:
-            if not imports.is_imported(module, "tfnpu", tree.line(node)):
-                statements.append(imports.import_line(module, "tfnpu"))
-            statements.append(f"{imports.name_for(module, 'tfnpu')}.place_sessions()")
+            if not needed_imports.is_imported(module, "tfnpu", tree.line(node)):
+                statements.append(needed_imports.import_line(module, "tfnpu"))
+            statements.append(f"{needed_imports.name_for(module, 'tfnpu')}.place_sessions()")
             is_placed = tree.parent(tree.parent(node)) is tree.root
             supplies |= is_placed and tree.line(node) < _first_fixed_line(module)
         fix.append(_replace(module, node, statements))
@@ -130,7 +131,7 @@ def _direct_imports(module: Module, node: adapter.Import, uses: adapter.Uses) ->
     members = {name: path.rpartition(".")[2] for name, path in imported_names(node)}
     members |= {name: name for name in uses.leaks[node]}
     paths = {name: adapter.leaked_path(node, member) for name, member in members.items()}
-    lines = [imports.import_of(path, name) for name, path in paths.items() if path]
+    lines = [needed_imports.import_of(path, name) for name, path in paths.items() if path]
     return sorted(lines, key=lambda line: (line.startswith("from"), line))
 
 

@@ -30,18 +30,20 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from .. import api, editing, hazards, imports, unrolled
-from ..errors import Declined
-from ..findings import Finding
-from ..folding import values
-from ..module import Module
+from ..analysis.module import Module
+from ..base import known_names
+from ..base.errors import Declined
+from ..base.findings import Finding
+from ..fixes import editing, needed_imports
+from ..loops import hazards, loop_call
+from ..loops.folding import value_kinds
 
 CODE = "NPU103"
 
-_HUAWEIS = api.Function(
+_HUAWEIS = known_names.Function(
     "npu_dynamic_rnn",
-    tuple(f"{package}.{api.ASCEND_RNN}" for package in api.ASCEND_PACKAGES),
-    api.STATIC_RNN.parameters,
+    tuple(f"{package}.{known_names.ASCEND_RNN}" for package in known_names.ASCEND_PACKAGES),
+    known_names.STATIC_RNN.parameters,
 )
 
 
@@ -55,11 +57,11 @@ def check(module: Module) -> Iterator[Finding]:
 
 
 def _finding(module: Module, call: cst.Call) -> Finding:
-    cell, inputs = unrolled.required_arguments(call, _HUAWEIS, ("cell", "inputs"))
-    if values.may_be_list(module, inputs.value):
+    cell, inputs = loop_call.required_arguments(call, _HUAWEIS, ("cell", "inputs"))
+    if value_kinds.may_be_list(module, inputs.value):
         raise Declined("its inputs may be a list, which ours would read as a nest; stack them")
     notes = hazards.assess(module, call, [cell.value], inputs.value)
-    ours = f"{imports.name_for(module, 'npu_rnn')}.npu_dynamic_rnn"
+    ours = f"{needed_imports.name_for(module, 'npu_rnn')}.npu_dynamic_rnn"
     return module.finding(
         call,
         CODE,

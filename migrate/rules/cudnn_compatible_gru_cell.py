@@ -33,10 +33,12 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from .. import hazards, imports, references
-from ..errors import Declined
-from ..findings import Edit, Finding
-from ..module import Module
+from ..analysis import references
+from ..analysis.module import Module
+from ..base.errors import Declined
+from ..base.findings import Edit, Finding
+from ..fixes import needed_imports
+from ..loops import hazards
 
 CODE = "NPU003"
 
@@ -59,7 +61,7 @@ def check(module: Module) -> Iterator[Finding]:
         except Declined as reason:
             yield module.finding(reference, CODE, f"{_NAME} left alone: {reason}")
         else:
-            fix = (Edit(*module.tree.span(reference), imports.name_for(module, _NAME)),)
+            fix = (Edit(*module.tree.span(reference), needed_imports.name_for(module, _NAME)),)
             message = f"{_NAME} can become tfnpu.{_NAME}"
             yield module.finding(reference, CODE, message, fix, needs=(_NAME,))
 

@@ -33,9 +33,9 @@ gives a layer with the trained weights, for any number of layers and directions.
 
 from collections.abc import Iterator
 
-from .. import references
-from ..findings import Finding
-from ..module import Module
+from ..analysis import references
+from ..analysis.module import Module
+from ..base.findings import Finding
 
 CODE = "NPU004"
 

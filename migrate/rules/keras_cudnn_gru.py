@@ -26,9 +26,9 @@ In Keras 2, `model.load_weights` converts the weights in an `.h5` file to the ne
 
 from collections.abc import Iterator
 
-from .. import references
-from ..findings import Finding
-from ..module import Module
+from ..analysis import references
+from ..analysis.module import Module
+from ..base.findings import Finding
 
 CODE = "NPU005"
 

@@ -21,15 +21,16 @@ A plain alias, such as `rnn = tf.nn.static_rnn`, is followed to its calls and ne
 
 from collections.abc import Iterator
 
-from .. import api, references
-from ..findings import Finding
-from ..module import Module
+from ..analysis import references
+from ..analysis.module import Module
+from ..base import known_names
+from ..base.findings import Finding
 
 CODE = "NPU008"
 
 
 def check(module: Module) -> Iterator[Finding]:
-    for function in api.UNROLLED:
+    for function in known_names.UNROLLED:
         for reference in references.to(module, function.name):
             if not references.call_of(module, reference):
                 yield module.finding(

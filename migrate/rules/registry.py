@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Protocol
 
-from ..findings import Finding
-from ..module import Module
+from ..analysis.module import Module
+from ..base.findings import Finding
 from . import (
     adapter_import,
     ascend_dynamic_rnn,

@@ -40,10 +40,11 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from .. import adapter, editing, imports, sessions, start_up
-from ..errors import Declined
-from ..findings import Edit, Finding
-from ..module import Module
+from ..analysis.module import Module
+from ..base.errors import Declined
+from ..base.findings import Edit, Finding
+from ..fixes import editing, needed_imports
+from ..placement import adapter, sessions, start_up
 
 CODE = "NPU102"
 
@@ -75,7 +76,7 @@ def check(module: Module) -> Iterator[Finding]:
 
 
 def _call(module: Module, arguments: str = "") -> str:
-    return f"{imports.name_for(module, 'tfnpu')}.select_device({arguments})"
+    return f"{needed_imports.name_for(module, 'tfnpu')}.select_device({arguments})"
 
 
 def _notes(module: Module, point: start_up.Point) -> tuple[str, ...]:

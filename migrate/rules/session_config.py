@@ -42,16 +42,18 @@ from collections.abc import Iterator
 import libcst as cst
 from libcst.helpers import get_full_name_for_node
 
-from .. import api, editing, imports, sessions
-from ..errors import Declined
-from ..findings import Edit, Finding
-from ..module import Module
-from ..sessions import Maker
+from ..analysis.module import Module
+from ..base import known_names
+from ..base.errors import Declined
+from ..base.findings import Edit, Finding
+from ..fixes import editing, needed_imports
+from ..placement import sessions
+from ..placement.sessions import Maker
 
 CODE = "NPU101"
 
 _OURS = "tfnpu.session_config"
-_HUAWEIS = {f"{module}.npu_config_proto" for module in api.ASCEND_STAR_IMPORTS}
+_HUAWEIS = {f"{module}.npu_config_proto" for module in known_names.ASCEND_STAR_IMPORTS}
 _NO_FILTERS = (
     "in a cluster, a RunConfig sets device filters only if it has no session_config; "
     "pass yours to session_config if you train on one"
@@ -110,7 +112,7 @@ def _finding(module: Module, call: cst.Call, maker: Maker) -> Finding | None:
 
 
 def _function(module: Module) -> str:
-    return f"{imports.name_for(module, 'tfnpu')}.session_config"
+    return f"{needed_imports.name_for(module, 'tfnpu')}.session_config"
 
 
 def _config(call: cst.Call, maker: Maker) -> cst.BaseExpression | None:
@@ -133,7 +135,7 @@ def _default(module: Module, call: cst.Call, maker: Maker, needs: list[str]) -> 
         ):
             return module.tree.code(call.func.value)
         needs.append("tf")
-        return f"{imports.name_for(module, 'tf')}.{otherwise}"
+        return f"{needed_imports.name_for(module, 'tf')}.{otherwise}"
 
     if maker.takes_run_config:
         package = beside("tensorflow.estimator", "estimator")

@@ -32,9 +32,9 @@ To load the checkpoint of a bidirectional `CudnnGRU` (NPU004), leave out `scope=
 
 from collections.abc import Iterator
 
-from .. import references
-from ..findings import Finding
-from ..module import Module
+from ..analysis import references
+from ..analysis.module import Module
+from ..base.findings import Finding
 
 CODE = "NPU007"
 

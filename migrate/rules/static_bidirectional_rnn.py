@@ -32,15 +32,16 @@ A function of this name that is imported from the project's own code moves only 
 
 from collections.abc import Iterator
 
-from .. import api, unrolled
-from ..findings import Finding
-from ..module import Module
+from ..analysis.module import Module
+from ..base import known_names
+from ..base.findings import Finding
+from ..loops import loop_call
 
 CODE = "NPU002"
 
-_REWRITE = unrolled.Rewrite(
+_REWRITE = loop_call.Rewrite(
     CODE,
-    api.STATIC_BIDIRECTIONAL_RNN,
+    known_names.STATIC_BIDIRECTIONAL_RNN,
     "npu_bidirectional_dynamic_rnn",
     cells=("cell_fw", "cell_bw"),
     states=("state_fw", "state_bw"),
@@ -49,4 +50,4 @@ _REWRITE = unrolled.Rewrite(
 
 
 def check(module: Module) -> Iterator[Finding]:
-    return unrolled.check(module, _REWRITE)
+    return loop_call.check(module, _REWRITE)

@@ -39,16 +39,22 @@ copy may name its variables differently, so check that your checkpoints still lo
 
 from collections.abc import Iterator
 
-from .. import api, unrolled
-from ..findings import Finding
-from ..module import Module
+from ..analysis.module import Module
+from ..base import known_names
+from ..base.findings import Finding
+from ..loops import loop_call
 
 CODE = "NPU001"
 
-_REWRITE = unrolled.Rewrite(
-    CODE, api.STATIC_RNN, "npu_dynamic_rnn", cells=("cell",), states=("state",), on_ascend=True
+_REWRITE = loop_call.Rewrite(
+    CODE,
+    known_names.STATIC_RNN,
+    "npu_dynamic_rnn",
+    cells=("cell",),
+    states=("state",),
+    on_ascend=True,
 )
 
 
 def check(module: Module) -> Iterator[Finding]:
-    return unrolled.check(module, _REWRITE)
+    return loop_call.check(module, _REWRITE)

@@ -26,9 +26,9 @@ For a state of several parts, such as an LSTM's, read and save each part under i
 
 from collections.abc import Iterator
 
-from .. import references
-from ..findings import Finding
-from ..module import Module
+from ..analysis import references
+from ..analysis.module import Module
+from ..base.findings import Finding
 
 CODE = "NPU006"
 

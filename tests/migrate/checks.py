@@ -2,7 +2,7 @@
 
 from textwrap import dedent
 
-from tfnpu_migrate.core import migrate
+from tfnpu_migrate.pipeline.core import migrate
 
 TF = "import tensorflow as tf\n"
 OURS = "from tfnpu import npu_rnn\n"

@@ -2,8 +2,8 @@
 
 from textwrap import dedent
 
-from tfnpu_migrate.core import migrate
-from tfnpu_migrate.options import PLACEMENT_CODES, Options
+from tfnpu_migrate.base.options import PLACEMENT_CODES, Options
+from tfnpu_migrate.pipeline.core import migrate
 
 STAR = "from npu_bridge.npu_init import *\n"
 TFNPU = "import tfnpu\n"

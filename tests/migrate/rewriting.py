@@ -3,8 +3,8 @@
 from textwrap import dedent, indent
 
 from tests.migrate.checks import OURS, TF
-from tfnpu_migrate.core import migrate
-from tfnpu_migrate.options import Options
+from tfnpu_migrate.base.options import Options
+from tfnpu_migrate.pipeline.core import migrate
 
 _HEADER = "def build(x, y):\n    cell = tf.nn.rnn_cell.GRUCell(4)\n"
 

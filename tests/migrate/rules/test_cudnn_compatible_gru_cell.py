@@ -1,8 +1,8 @@
 import pytest
 
 from tests.migrate.checks import TF
-from tfnpu_migrate.core import migrate
-from tfnpu_migrate.options import Options
+from tfnpu_migrate.base.options import Options
+from tfnpu_migrate.pipeline.core import migrate
 
 ORIGINAL = "tf.contrib.cudnn_rnn.CudnnCompatibleGRUCell"
 CALL = f"cell = {ORIGINAL}(4, reuse=tf.AUTO_REUSE)\n"

@@ -1,7 +1,7 @@
 import pytest
 
-from tfnpu_migrate import api
-from tfnpu_migrate.core import migrate
+from tfnpu_migrate.base import known_names
+from tfnpu_migrate.pipeline.core import migrate
 
 
 @pytest.mark.parametrize(
@@ -13,7 +13,7 @@ from tfnpu_migrate.core import migrate
     ],
 )
 def test_reported_with_the_way_forward(code):
-    assert api.is_mentioned_in(code.encode())
+    assert known_names.is_mentioned_in(code.encode())
     [finding] = migrate(code).remaining
     assert (finding.code, finding.line, finding.fix) == ("NPU004", 2, ())
     assert "tfnpu.CudnnCompatibleGRUCell" in finding.message

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.migrate.checks import TF
-from tfnpu_migrate.core import migrate
+from tfnpu_migrate.pipeline.core import migrate
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ import pytest
 
 from tests.migrate.checks import TF
 from tests.migrate.placing import STAR, TFNPU, place, placed, reason
-from tfnpu_migrate.core import migrate
+from tfnpu_migrate.pipeline.core import migrate
 
 CODE = "NPU101"
 RUN_CONFIG = "tf.estimator.RunConfig(session_config=OURS())"

@@ -2,8 +2,8 @@ import pytest
 
 from tests.migrate.checks import TF
 from tests.migrate.rewriting import assert_becomes, function
-from tfnpu_migrate.core import migrate
-from tfnpu_migrate.options import Options
+from tfnpu_migrate.base.options import Options
+from tfnpu_migrate.pipeline.core import migrate
 
 BEFORE = "tf.nn.static_bidirectional_rnn(cell, cell, "
 AFTER = "npu_rnn.npu_bidirectional_dynamic_rnn(cell, cell, "

@@ -2,8 +2,8 @@ import pytest
 
 from tests.migrate.checks import LOOP, OURS, TF, UNROLLED, assert_declines, assert_rewrites
 from tests.migrate.rewriting import assert_becomes, function, rewritten
-from tfnpu_migrate.core import migrate
-from tfnpu_migrate.options import Options
+from tfnpu_migrate.base.options import Options
+from tfnpu_migrate.pipeline.core import migrate
 
 HUAWEIS = "from npu_bridge.estimator.npu import npu_rnn\n"
 ASCEND_BEFORE = """\

@@ -1,0 +1,71 @@
+"""Everything that a rule can ask about one file."""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import cached_property
+from typing import TypeVar, cast
+
+import libcst as cst
+
+from ..base import known_names
+from ..base.findings import Edit, Finding
+from ..base.options import Options
+from .flow import Flow
+from .names import Names
+from .syntax import Tree
+
+Result = TypeVar("Result")
+
+_DEFAULTS = Options()
+
+
+class Module:
+    """A Python file, or a notebook's code cells joined, with the offsets at which they start."""
+
+    def __init__(
+        self, text: str, options: Options = _DEFAULTS, cell_starts: Sequence[int] = ()
+    ) -> None:
+        self.tree = Tree(text)
+        self.names = Names(self.tree)
+        self.options = options
+        self.cell_starts = cell_starts
+        self.planned: list[Edit] = []
+        """The fixes of the rules that have run so far."""
+        self._answers: dict[Hashable, object] = {}
+
+    @cached_property
+    def flow(self) -> Flow:
+        return Flow(self.tree, self.names, self.cell_starts)
+
+    def once(self, question: Callable[..., Result], *arguments: Hashable) -> Result:
+        """`question(self, *arguments)`, remembered, so that no call rescans the whole file."""
+        key = question, arguments
+        if key not in self._answers:
+            self._answers[key] = question(self, *arguments)
+        return cast(Result, self._answers[key])
+
+    def possible_calls(self, function: known_names.Function) -> Iterator[cst.Call]:
+        return (call for call in self.tree.all(cst.Call) if self.names.may_be(call.func, function))
+
+    def is_word_of_a_magic(self, node: cst.CSTNode) -> bool:
+        """Whether the node is in the bare tuple that `magics` puts in the place of a magic."""
+        if not (self.cell_starts and isinstance(node, cst.Name)):
+            return False
+        element = self.tree.parent(node)
+        match self.tree.parent(element):
+            case cst.Tuple(lpar=[], elements=[*_, cst.Element(comma=cst.Comma())]):
+                return True
+        return False
+
+    def finding(
+        self,
+        node: cst.CSTNode,
+        code: str,
+        message: str,
+        fix: tuple[Edit, ...] = (),
+        *,
+        unsafe: bool = False,
+        notes: tuple[str, ...] = (),
+        needs: tuple[str, ...] = (),
+    ) -> Finding:
+        line, column = self.tree.line(node), self.tree.column(node)
+        return Finding(line, column, code, message, fix, unsafe=unsafe, notes=notes, needs=needs)

@@ -1,0 +1,132 @@
+"""What an expression refers to, followed through scopes, imports and aliases."""
+
+import libcst as cst
+from libcst import metadata
+from libcst.helpers import get_full_name_for_node
+
+from ..base import known_names
+from .syntax import Tree
+
+_UNKNOWN: frozenset[str | None] = frozenset({None})
+_Key = tuple[metadata.Scope, str]
+
+
+class Names:
+    def __init__(self, tree: Tree) -> None:
+        self._tree = tree
+        self._scopes = tree.wrapper.resolve(metadata.ScopeProvider)
+        self.star_imports = [
+            node for node in tree.all(cst.ImportFrom) if isinstance(node.names, cst.ImportStar)
+        ]
+        self._star_names: dict[str, str] = {}
+        self._foreign_stars = []
+        for star in self.star_imports:
+            known = _known_names(module_of(star))
+            self._star_names |= known
+            if not known:
+                self._foreign_stars.append(star)
+        self._bindings: dict[_Key, list[metadata.Assignment]] = {}
+        self._resolved: dict[_Key, frozenset[str | None]] = {}
+
+    def scope(self, node: cst.CSTNode) -> metadata.Scope:
+        # libcst gives some nodes no scope, such as the names in an import.
+        while (scope := self._scopes.get(node)) is None:
+            node = self._tree.parent(node)
+        return scope
+
+    def bindings(self, name: cst.Name) -> list[metadata.Assignment]:
+        """Every place in the file that binds the variable, whether before or after `name`."""
+        key = scope, spelling = self.scope(name), name.value
+        if key not in self._bindings:
+            self._bindings[key] = [b for b in scope[spelling] if isinstance(b, metadata.Assignment)]
+        return self._bindings[key]
+
+    def paths(self, node: cst.BaseExpression) -> frozenset[str | None]:
+        """The dotted paths that `node` may stand for, with None for a value of unknown origin."""
+        return frozenset(path and known_names.without_compat(path) for path in self._paths(node))
+
+    def path_of(self, node: cst.BaseExpression) -> str:
+        """The one dotted path that the node is sure to stand for, or else an empty string."""
+        first, *others = self.paths(node) or [None]
+        return "" if others or first is None else first
+
+    def must_be(self, node: cst.BaseExpression, function: known_names.Function) -> bool:
+        return self.paths(node) <= function.paths and not self._star_may_rebind(node)
+
+    def may_be(self, node: cst.BaseExpression, function: known_names.Function) -> bool:
+        """Whether `node` could be the function, or is named like it: enough to be reported."""
+        return function.name in self.last_names(node)
+
+    def last_names(self, node: cst.BaseExpression) -> set[str]:
+        """The last part of the name, both as it is written and as it was before any alias."""
+        names = {path.rpartition(".")[2] for path in self.paths(node) if path}
+        written = node.attr if isinstance(node, cst.Attribute) else node
+        return names | {written.value} if isinstance(written, cst.Name) else names
+
+    def function(self, node: cst.BaseExpression) -> cst.FunctionDef | None:
+        """The function in this file that `node` is sure to name."""
+        if isinstance(node, cst.Name) and not self._star_may_rebind(node):
+            match self.bindings(node):
+                case [metadata.Assignment(node=cst.FunctionDef() as function)]:
+                    return function
+        return None
+
+    def _paths(self, node: cst.BaseExpression) -> frozenset[str | None]:
+        if isinstance(node, cst.Attribute):
+            owners = self._paths(node.value)
+            return frozenset(owner and f"{owner}.{node.attr.value}" for owner in owners)
+        if not isinstance(node, cst.Name):
+            return _UNKNOWN
+        if bindings := self.bindings(node):
+            key = bindings[0].scope, node.value
+            if key not in self._resolved:
+                self._resolved[key] = _UNKNOWN  # What a circular alias finds.
+                self._resolved[key] = frozenset().union(*map(self._bound_paths, bindings))
+            return self._resolved[key]
+        if self._foreign_stars and node.value not in known_names.ASCEND_LEAKS:
+            return _UNKNOWN
+        return frozenset({self._star_names.get(node.value)})
+
+    def _bound_paths(self, binding: metadata.Assignment) -> frozenset[str | None]:
+        node = binding.node
+        if isinstance(node, cst.Import | cst.ImportFrom):
+            return frozenset(path for name, path in imported_names(node) if name == binding.name)
+        if isinstance(target := self._tree.parent(node), cst.AssignTarget):
+            return self._paths(cst.ensure_type(self._tree.parent(target), cst.Assign).value)
+        return _UNKNOWN
+
+    def _star_may_rebind(self, node: cst.BaseExpression) -> bool:
+        # Only bare functions: a star import that brings its own `tf` brings the same TensorFlow.
+        return isinstance(node, cst.Name) and any(
+            isinstance(binding.scope, metadata.GlobalScope)
+            and self._tree.span(binding.node) < self._tree.span(star)
+            for star in self._foreign_stars
+            for binding in self.bindings(node)
+        )
+
+
+def imported_names(node: cst.Import | cst.ImportFrom) -> list[tuple[str, str]]:
+    """The names that an import binds, each with the dotted path it then stands for."""
+    if isinstance(node.names, cst.ImportStar):
+        return []
+    bound = []
+    for alias in node.names:
+        name = alias.evaluated_name
+        if isinstance(node, cst.ImportFrom):
+            path = f"{module_of(node)}.{name}"
+        else:
+            path = name = name if alias.asname else name.partition(".")[0]
+        bound.append((alias.evaluated_alias or name, path))
+    return bound
+
+
+def _known_names(star_module: str) -> dict[str, str]:
+    """The names of interest that a star import gives; none if the module is not known."""
+    if known_names.without_compat(star_module) in known_names.STATIC_RNN.modules:
+        return {rnn.name: f"{star_module}.{rnn.name}" for rnn in known_names.UNROLLED}
+    return known_names.ascend_names(star_module)
+
+
+def module_of(node: cst.ImportFrom) -> str:
+    module = get_full_name_for_node(node.module) if node.module else None
+    return "." * len(node.relative) + (module or "")

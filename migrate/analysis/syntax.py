@@ -1,0 +1,196 @@
+"""A parsed file, whose nodes know their parents and their places in the original text."""
+
+import bisect
+import dataclasses
+import functools
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeVar, cast
+
+import libcst as cst
+from libcst import metadata
+
+from ..base.errors import Declined, FileError
+from ..base.positions import NEWLINE, Lines
+from ..sources.tokens import check_syntax
+from .libcst_internals import Layout
+
+Node = TypeVar("Node", bound=cst.CSTNode)
+
+_NOT_LAYOUT = re.compile(r"[^\s\\]")
+
+
+class Span(NamedTuple):
+    start: int
+    end: int
+
+
+class _Wrapper(metadata.MetadataWrapper):
+    """libcst walks the whole tree for each batch of providers, even if none looks below the root.
+
+    That would be most of the time that a file takes.
+    """
+
+    def visit_batched(
+        self,
+        visitors: Iterable[cst.BatchableCSTVisitor],
+        before_visit: Callable[[cst.CSTNode], None] | None = None,
+        after_leave: Callable[[cst.CSTNode], None] | None = None,
+    ) -> cst.CSTNode:
+        visitors = list(visitors)
+        wanted = {name for visitor in visitors for name in visitor.get_visitors()}
+        if before_visit or after_leave or wanted - {"visit_Module"}:
+            return super().visit_batched(visitors, before_visit, after_leave)
+        for visitor in visitors:
+            with visitor.resolve(self):
+                visitor.visit_Module(self.module)
+        return self.module
+
+
+class Tree:
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.wrapper = _Wrapper(_parse(text), unsafe_skip_copy=True)
+        self.root = self.wrapper.module
+        self._parents: dict[cst.CSTNode, cst.CSTNode] = {}
+        _record_parents(self.root, self._parents)
+        layout = Layout(self.root)
+        self._spans = layout.spans
+        self._line_starts = Lines(text).starts
+
+        # libcst's positions are in the text it would print, which can differ from the text it
+        # read: it drops the space in `except A :`. Only layout differs, so the n-th character
+        # that is not layout is the same one in both.
+        self._original_offsets = None if layout.text == text else _align(layout.text, text)
+
+        self._by_type: dict[type, list[cst.CSTNode]] = defaultdict(list)
+        for node in self._parents:
+            self._by_type[type(node)].append(node)
+
+    def all(self, kind: type[Node]) -> Sequence[Node]:
+        return cast(Sequence[Node], self._by_type[kind])
+
+    def within(self, outer: cst.CSTNode, kind: type[Node]) -> list[Node]:
+        """The nodes of a kind below `outer`, in the order of the text.
+
+        `libcst.matchers` could do this, but takes a third of a second to import.
+        """
+        return sorted((node for node in self.below(outer) if isinstance(node, kind)), key=self.span)
+
+    def below(self, outer: cst.CSTNode) -> list[cst.CSTNode]:
+        """Every node below `outer`, in no order."""
+        below: dict[cst.CSTNode, cst.CSTNode] = {}
+        _record_parents(outer, below)
+        return list(below)
+
+    def parent(self, node: cst.CSTNode) -> cst.CSTNode:
+        return self._parents[node]
+
+    def ancestors(self, node: cst.CSTNode) -> Iterator[cst.CSTNode]:
+        """Yields the nodes around `node`, innermost first."""
+        while node is not self.root:
+            node = self.parent(node)
+            yield node
+
+    def contains(self, outer: cst.CSTNode, node: cst.CSTNode) -> bool:
+        return outer in self.ancestors(node)
+
+    def statement(self, node: cst.CSTNode) -> cst.BaseStatement:
+        """The innermost line or compound statement that holds `node`."""
+        return next(n for n in self.ancestors(node) if isinstance(n, cst.BaseStatement))
+
+    def span(self, node: cst.CSTNode) -> Span:
+        """Where the node is in the original text, without any parentheses around it."""
+        start, end = self._spans[node]
+        if self._original_offsets is None:
+            return Span(start, end)
+        printed, original = self._original_offsets
+        first, last = bisect.bisect_left(printed, start), bisect.bisect_left(printed, end) - 1
+        return Span(original[first], original[last] + 1)
+
+    def code(self, node: cst.CSTNode) -> str:
+        return self.text[slice(*self.span(node))]
+
+    def lines(self, node: cst.CSTNode) -> Span:
+        """The whole lines that the node is on, with the last one's line end."""
+        start, end = self.span(node)
+        line_end = NEWLINE.search(self.text, end)
+        return Span(
+            self._line_starts[self._line_at(start) - 1],
+            line_end.end() if line_end else len(self.text),
+        )
+
+    def line(self, node: cst.CSTNode) -> int:
+        return self._line_at(self.span(node).start)
+
+    def column(self, node: cst.CSTNode) -> int:
+        """Counted from 1, as editors do."""
+        return self.span(node).start - self.lines(node).start + 1
+
+    def newline(self, node: cst.CSTNode) -> str:
+        """The line end in use at the node; a file may mix them."""
+        line_end = NEWLINE.search(self.text, self.span(node).end)
+        return line_end.group() if line_end else self.root.default_newline
+
+    def _line_at(self, offset: int) -> int:
+        return bisect.bisect_right(self._line_starts, offset)
+
+
+def bind_arguments(call: cst.Call, parameters: Sequence[str]) -> dict[str, cst.Arg]:
+    """Matches a call's arguments to the parameters, as Python would."""
+    bound = {}
+    for position, argument in enumerate(call.args):
+        if argument.star:
+            raise Declined(f"`{argument.star}` hides which arguments are passed")
+        if argument.keyword:
+            name = argument.keyword.value
+        else:
+            name = parameters[position] if position < len(parameters) else ""
+        if name not in parameters or name in bound:
+            raise Declined(f"the arguments do not fit ({', '.join(parameters)})")
+        bound[name] = argument
+    return bound
+
+
+def _parse(text: str) -> cst.Module:
+    check_syntax(text)  # Python goes first: its messages are the familiar ones.
+    try:
+        return cst.parse_module(text)
+    except cst.ParserSyntaxError as error:
+        raise FileError(f"cannot parse line {error.raw_line}: {error.message}") from error
+    except ValueError as error:
+        raise FileError(f"cannot parse: {error}") from error
+
+
+def _record_parents(node: cst.CSTNode, parents: dict[cst.CSTNode, cst.CSTNode]) -> None:
+    """Reads the fields, because libcst's visitors and `children` rebuild each node they pass."""
+    children = []
+    for field in _fields(type(node)) or ():
+        value = getattr(node, field)
+        for item in value if type(value) in (list, tuple) else (value,):
+            if _fields(type(item)) is not None:
+                _record_parents(item, parents)
+                children.append(item)
+    for child in children:
+        parents[child] = node
+
+
+def _field_names(kind: type) -> tuple[str, ...] | None:
+    """None for a type that is not a node."""
+    if not issubclass(kind, cst.CSTNode):
+        return None
+    return tuple(field.name for field in dataclasses.fields(kind))
+
+
+_fields: Callable[[type], tuple[str, ...] | None] = functools.cache(_field_names)
+
+
+def _align(printed: str, original: str) -> tuple[list[int], list[int]]:
+    """The offsets, in each text, of the characters that are not layout."""
+    if _NOT_LAYOUT.findall(printed) != _NOT_LAYOUT.findall(original):
+        raise FileError("cannot parse: libcst loses part of this file")
+    return (
+        [match.start() for match in _NOT_LAYOUT.finditer(printed)],
+        [match.start() for match in _NOT_LAYOUT.finditer(original)],
+    )

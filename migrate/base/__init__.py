@@ -1,0 +1,1 @@
+"""The types, limits and tables that every other package shares."""

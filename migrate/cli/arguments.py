@@ -1,0 +1,112 @@
+"""The command line. Mistakes in it end the run with a message and exit code 2."""
+
+import argparse
+import re
+from collections.abc import Sequence
+
+from pathspec import GitIgnoreSpec
+
+from ..base.options import PLACEMENT_CODES, Options
+from .output_formats import FORMATS
+
+STDIN = "-"
+
+
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    """Returns the arguments, with `options` for the core and `exclude` compiled."""
+    parser = _parser()
+    arguments = parser.parse_intermixed_args(argv) if "--" not in argv else parser.parse_args(argv)
+    if not (arguments.paths or arguments.explain or arguments.list_rules):
+        parser.error("name a file or a folder, or - for stdin")
+    if STDIN in arguments.paths and len(arguments.paths) > 1:
+        parser.error("- reads stdin, and cannot be combined with other paths")
+    if arguments.stdin_filename and arguments.paths != [STDIN]:
+        parser.error("--stdin-filename needs - as the path")
+    if arguments.jobs is not None and arguments.jobs < 1:
+        parser.error("--jobs must be at least 1")
+    try:
+        arguments.exclude = GitIgnoreSpec.from_lines(arguments.exclude)
+    except (ValueError, re.error) as error:
+        parser.error(f"--exclude: {error}")
+
+    select = None
+    if arguments.select or arguments.ignore or arguments.place_devices:
+        select = frozenset(arguments.select) or frozenset(_known_codes()) - PLACEMENT_CODES
+        if arguments.place_devices:
+            select |= PLACEMENT_CODES
+        select -= frozenset(arguments.ignore)
+    arguments.options = Options(arguments.target, arguments.unsafe_fixes, select)
+    if arguments.options.places_devices and arguments.target == "ascend":
+        parser.error(
+            "--place-devices and its rules write calls of tfnpu, which --target ascend avoids; "
+            "leave one of them out"
+        )
+    return arguments
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="tfnpu-migrate",
+        description="Rewrite TensorFlow's static_rnn and cuDNN GRU code for npu_rnn, in place.",
+        epilog="Exits 0 when nothing is left to do, 1 when findings remain or a change is due, "
+        "and 2 on a usage error or a file that could not be processed.",
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add("paths", nargs="*", metavar="PATH", help="a script, a notebook, a folder, or - for stdin")
+    add("--check", action="store_true", help="write nothing; list the findings")
+    add("--diff", action="store_true", help="write nothing; print a unified diff")
+
+    add = parser.add_argument_group("rules").add_argument
+    add(
+        "--target",
+        choices=["tfnpu", "ascend"],
+        default="tfnpu",
+        help="whose npu_rnn to call: ours (the default) or Huawei's",
+    )
+    add(
+        "--place-devices",
+        action="store_true",
+        help="also make the scripts run on an NPU, a GPU or a CPU, whichever is there",
+    )
+    add("--unsafe-fixes", action="store_true", help="also apply fixes that may change the meaning")
+    for flag, text in [("--select", "run only these rules"), ("--ignore", "leave these rules out")]:
+        add(flag, type=_codes, action="extend", default=[], metavar="CODE,...", help=text)
+    add("--list-rules", action="store_true", help="list the rules and exit")
+    add("--explain", type=_code, metavar="CODE", help="explain a rule and exit")
+
+    add = parser.add_argument_group("files").add_argument
+    add(
+        "--exclude",
+        action="append",
+        default=[],
+        metavar="PATTERN",
+        help="skip what matches this .gitignore-style pattern; may be repeated",
+    )
+    add("--no-gitignore", action="store_true", help="also search what .gitignore files list")
+    add("--stdin-filename", metavar="NAME", help="what to call stdin; *.ipynb means a notebook")
+    add("-j", "--jobs", type=int, metavar="N", help="processes to use (default: up to one a core)")
+
+    output = parser.add_argument_group("output")
+    output.add_argument("--output-format", choices=FORMATS, default="text", help="default: text")
+    add = output.add_mutually_exclusive_group().add_argument
+    add("-q", "--quiet", action="store_true", help="print only findings and errors")
+    add("-v", "--verbose", action="store_true", help="also name unchanged and skipped files")
+    return parser
+
+
+def _known_codes() -> list[str]:
+    from ..rules.catalog import explanations  # The rules import libcst.
+
+    return list(explanations())
+
+
+def _code(text: str) -> str:
+    code = text.strip().upper()
+    if code not in (known := _known_codes()):
+        raise argparse.ArgumentTypeError(f"no rule {text!r}; the rules are {', '.join(known)}")
+    return code
+
+
+def _codes(text: str) -> list[str]:
+    return [_code(part) for part in text.split(",")]

@@ -1,0 +1,114 @@
+"""The counts, the wording and the exit code of a run."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, TextIO, TypeVar
+
+from ..base.options import ADAPTER_IMPORT_CODE
+from ..pipeline.outcome import Entry
+from . import output_formats
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
+
+Item = TypeVar("Item")
+
+_SECONDS_BEFORE_PROGRESS = 1.0
+
+
+class Report:
+    """Findings go to stdout, unless code or a diff does. Remarks on the run go to stderr."""
+
+    def __init__(
+        self, output_format: str, *, dry_run: bool, stdout_is_taken: bool, verbosity: int
+    ) -> None:
+        self._format = output_formats.FORMATS[output_format]()
+        self._dry_run = dry_run
+        self._findings_stream = sys.stderr if stdout_is_taken else sys.stdout
+        self._errors_stream = sys.stderr if output_format == "text" else self._findings_stream
+        # Remarks would spoil a JSON document that shares their stream.
+        self._verbosity = -1 if stdout_is_taken and output_format == "json" else verbosity
+        self._changed: list[str] = []
+        self._unchanged = self._failed = 0
+        self._statuses: Counter[str] = Counter()
+        self._bar: tqdm[Any] | None = None
+
+    def progress(self, items: Iterable[Item], label: str, total: int | None) -> Iterator[Item]:
+        """Yields the items, with a bar if a person is watching and it takes a while."""
+        if self._verbosity < 0 or not sys.stderr.isatty():
+            yield from items
+            return
+        from tqdm import tqdm
+
+        tqdm.monitor_interval = 0  # Its thread would make forking the workers unsafe.
+        self._bar = tqdm(
+            items, label, total, leave=False, unit=" files", delay=_SECONDS_BEFORE_PROGRESS
+        )
+        yield from self._bar
+
+    def file_changed(self, path: str) -> None:
+        self._changed.append(path)
+        if self._dry_run:
+            self._remark(f"would rewrite {path}", verbosity=1)
+        else:
+            self._remark(f"rewrote {path}")
+
+    def file_unchanged(self, path: str) -> None:
+        self._unchanged += 1
+        self._remark(f"unchanged {path}", verbosity=1)
+
+    def skipped(self, path: str, reason: str) -> None:
+        self._remark(f"skipped {path}: {reason}", verbosity=1)
+
+    def file_failed(self, path: str, cause: str) -> None:
+        self._failed += 1
+        self._print(self._format.error(path, cause), self._errors_stream)
+
+    def findings(self, path: str, entries: Sequence[Entry]) -> None:
+        for entry in sorted(entries, key=lambda e: (e.cell or 0, e.line, e.column)):
+            is_tie = entry.code == ADAPTER_IMPORT_CODE and entry.status == "declined"
+            self._statuses["tied" if is_tie else entry.status] += 1
+            self._print(self._format.finding(path, entry), self._findings_stream)
+
+    def write(self, data: bytes) -> None:
+        """Sends code or a diff to stdout, byte for byte."""
+        self._clear_bar()
+        sys.stdout.buffer.write(data)
+        sys.stdout.buffer.flush()
+
+    def finish(self) -> int:
+        """Prints the closing line and returns the exit code."""
+        self._print(self._format.end(self._changed, self._unchanged), self._findings_stream)
+        verb = "would be rewritten" if self._dry_run else "rewritten"
+        summary = f"{_count(len(self._changed), 'file')} {verb}, {self._unchanged} unchanged"
+        if self._failed:
+            summary += f", {self._failed} failed"
+        if declined := self._statuses["declined"]:
+            summary += f"; {_count(declined, 'call')} left alone"
+        if tied := self._statuses["tied"]:
+            summary += f"; {_count(tied, 'file')} still tied to an NPU"
+        if unsafe := self._statuses["unsafe"]:
+            summary += f"; --unsafe-fixes would move {_count(unsafe, 'call')}"
+        self._remark(f"{summary}.")
+
+        if self._failed:
+            return 2
+        return 1 if declined or tied or unsafe or (self._dry_run and self._changed) else 0
+
+    def _remark(self, text: str, verbosity: int = 0) -> None:
+        if self._verbosity >= verbosity:
+            self._print([output_formats.printable(text)], sys.stderr)
+
+    def _print(self, lines: Iterable[str], stream: TextIO) -> None:
+        for line in lines:
+            self._clear_bar()
+            print(line, file=stream, flush=True)
+
+    def _clear_bar(self) -> None:
+        if self._bar is not None:
+            self._bar.clear()
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"

@@ -1,0 +1,90 @@
+"""Examines files, in several processes when that pays. Only the main process ever writes."""
+
+import contextlib
+import gc
+import os
+import signal
+import threading
+from collections.abc import Iterator, Mapping
+
+from ..base.errors import FileError
+from ..base.options import Options
+from ..pipeline.outcome import Outcome, examine
+from . import files
+
+_FILES_WORTH_A_PROCESS = 4
+
+
+def attempt(path: str, options: Options, data: bytes | None = None) -> Outcome | FileError:
+    """Examines the file, or `data` under its name."""
+    try:
+        with _collector_paused():
+            content = files.read(path) if data is None else data
+            return examine(content, path.lower().endswith(".ipynb"), options)
+    except FileError as error:
+        return error
+    except Exception as error:  # One file that trips us up must not end the run.
+        return FileError(f"a bug in tfnpu-migrate: {error!r}")
+
+
+def attempt_all(
+    paths: Mapping[str, Options], jobs: int | None
+) -> Iterator[tuple[str, Outcome | FileError]]:
+    """Examines each path with its options, and yields the results in the same order."""
+    jobs = min(jobs or min(_cores(), len(paths) // _FILES_WORTH_A_PROCESS), len(paths))
+    if jobs < 2:
+        yield from ((path, attempt(path, options)) for path, options in paths.items())
+        return
+
+    from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+
+    pool = ProcessPoolExecutor(jobs, initializer=_start_worker)
+    try:
+        # The largest first, or one of them would run on alone at the end.
+        by_size = sorted(paths, key=_size, reverse=True)
+        futures = {path: pool.submit(attempt, path, paths[path]) for path in by_size}
+        for path in paths:
+            try:
+                yield path, futures.pop(path).result()
+            except BrokenProcessPool:
+                yield path, FileError("not examined: a worker process died; try --jobs 1")
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A syntax tree is many objects that all stay alive, so searching them for garbage is waste."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _size(path: str) -> int:
+    try:
+        return os.path.getsize(path)
+    except OSError:  # Reading it will say what is wrong.
+        return 0
+
+
+def _cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return min(os.cpu_count() or 1, 61)  # Windows allows a pool no more.
+
+
+def _start_worker() -> None:
+    """Makes the worker end with the main process, however that ends."""
+    from multiprocessing import parent_process
+
+    def exit_with_parent() -> None:
+        if parent := parent_process():
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, lambda *_: os._exit(1))
+    threading.Thread(target=exit_with_parent, daemon=True).start()

@@ -1,0 +1,1 @@
+"""Builds the text edits of a fix, and adds or removes the imports that it affects."""

@@ -1,0 +1,1 @@
+"""Rewrites a call of an unrolled RNN into a call of a loop."""

@@ -1,0 +1,159 @@
+"""Hands a call the tensor that its steps were cut from."""
+
+import re
+from typing import NamedTuple
+
+import libcst as cst
+
+from ...analysis.module import Module
+from ...base import known_names
+from ...base.findings import Edit
+from ...fixes import editing
+from . import stacking, value_kinds
+
+_NO_CODE = re.compile(r"(?:\s|#[^\r\n]*[\r\n])*")
+
+
+class Input(NamedTuple):
+    """Edits after which the call's argument is a tensor with its steps on `axis`."""
+
+    edits: list[Edit]
+    axis: int
+    has_static_steps: bool
+    unstack: str | None
+    """How the folded code spelled `tf.unstack`, if it did."""
+
+
+def choices(module: Module, call: cst.Call, steps: cst.BaseExpression) -> list[Input]:
+    """The ways to fold the code that made `steps`, the one that removes the most first."""
+    node = _sole_value(module, steps)
+    cut = stacking.cut(module, node) if node else None
+    if node is None or cut is None or cut.axis not in (0, 1):
+        return []
+    if value_kinds.may_be_list(module, cut.tensor):  # A loop would take it for a nest.
+        return []
+    if node is not steps and module.once(_changes_in_place, module.tree.code(cut.tensor)):
+        return []
+    if cut.length is not None and not _is_plain(module, cut.length):
+        return []
+
+    static = cut.length is None or _is_declared(module, cut)
+    direct = _replace(module, call, steps, node, cut.tensor)
+    unstack = _spelling(module, node)
+    found = [Input(direct, cut.axis, static, unstack)]
+
+    transpose = _sole_value(module, cut.tensor)
+    operand = stacking.swapped(module, transpose) if transpose else None
+    if transpose is None or operand is None or value_kinds.may_be_list(module, operand):
+        return found
+    if stacking.arguments(module, module.flow.value(operand), known_names.STACK):
+        return found
+    if transpose is cut.tensor:
+        edits = _replace(module, call, steps, node, operand)
+    elif _can_drop(module, call, cut.tensor, transpose, operand):
+        edits = [editing.remove_line(module.tree, module.tree.statement(transpose)), *direct]
+    else:
+        return found
+    return [Input(edits, 1 - cut.axis, static, unstack), *found]
+
+
+def _sole_value(module: Module, node: cst.BaseExpression) -> cst.BaseExpression | None:
+    """The expression that gives `node` its value, if nothing else sees that value."""
+    if not isinstance(node, cst.Name):
+        return node
+    tree, flow = module.tree, module.flow
+    target, value = flow.origin(node), flow.value(node)
+    if target is None or value is node or flow.readers(target) != [node]:
+        return None
+    # Code that the reader's block does not hold may be under a device or a control dependency.
+    return value if tree.contains(tree.parent(tree.statement(value)), node) else None
+
+
+def _spelling(module: Module, node: cst.BaseExpression) -> str | None:
+    if not (isinstance(node, cst.Call) and module.names.must_be(node.func, known_names.UNSTACK)):
+        return None
+    code = module.tree.code(node.func)
+    return code if "." in code and value_kinds.is_dotted_name(code) else None
+
+
+def _changes_in_place(module: Module, spelling: str) -> bool:
+    """Unstacking copies an array or reads a variable at once; the loop would see it later."""
+    for read in module.flow.reads(spelling):
+        match module.tree.parent(read):
+            case cst.Subscript() as item if module.flow.is_written(item):
+                return True
+            case cst.Attribute(attr=cst.Name("assign" | "assign_add" | "assign_sub" | "fill")):
+                return True
+    return False
+
+
+def _is_plain(module: Module, node: cst.BaseExpression) -> bool:
+    """Whether leaving out the expression can change nothing."""
+    return isinstance(node, cst.Integer) or value_kinds.is_dotted_name(module.tree.code(node))
+
+
+def _is_declared(module: Module, cut: stacking.Cut) -> bool:
+    """Whether the tensor is a placeholder whose shape already has the count of steps."""
+    assert cut.length is not None
+    placeholder = stacking.arguments(module, module.flow.value(cut.tensor), known_names.PLACEHOLDER)
+    shape, count = placeholder.get("shape"), stacking.integer(module, cut.length)
+    if count is None or not isinstance(shape, cst.List | cst.Tuple):
+        return False
+    sizes = [stacking.integer(module, e.value) for e in shape.elements]
+    is_plain = all(isinstance(element, cst.Element) for element in shape.elements)
+    return is_plain and sizes[cut.axis : cut.axis + 1] == [count]
+
+
+def _replace(
+    module: Module,
+    call: cst.Call,
+    steps: cst.BaseExpression,
+    node: cst.BaseExpression,
+    tensor: cst.BaseExpression,
+) -> list[Edit]:
+    """Makes `steps`, whose value is `node`, stand for the `tensor` inside that."""
+    tree = module.tree
+    if node is not steps and _can_move(module, tensor, call, steps):
+        return [
+            editing.remove_line(tree, tree.statement(node)),
+            Edit(*tree.span(steps), tree.code(tensor)),
+        ]
+    return editing.unwrap(tree, node, tensor)
+
+
+def _can_move(
+    module: Module, tensor: cst.BaseExpression, call: cst.Call, steps: cst.BaseExpression
+) -> bool:
+    """Whether `tensor`, written in place of `steps`, is sure to give the same value."""
+    tree = module.tree
+    if isinstance(tensor, cst.Name):
+        return module.flow.keeps_its_value(tensor, until=steps)
+    if not value_kinds.is_dotted_name(tree.code(tensor)):
+        return False
+    # Any code that runs in between could set an attribute.
+    statement = tree.statement(call)
+    if not isinstance(statement, cst.SimpleStatementLine) or len(statement.body) > 1:
+        return False
+    gap = tree.lines(tree.statement(tensor)).end, tree.lines(statement).start
+    return bool(_NO_CODE.fullmatch(tree.text, *gap)) and all(
+        other is call or tree.span(other) > tree.span(steps)
+        for other in tree.within(statement, cst.Call)
+    )
+
+
+def _can_drop(
+    module: Module,
+    call: cst.Call,
+    read: cst.BaseExpression,
+    transpose: cst.BaseExpression,
+    operand: cst.BaseExpression,
+) -> bool:
+    """Whether the transpose is the statement `x = tf.transpose(x, ...)`, and can go."""
+    tree = module.tree
+    target = module.flow.origin(read) if isinstance(read, cst.Name) else None
+    return (
+        target is not None
+        and tree.code(operand) == target.value
+        and not module.flow.is_exported(target)
+        and editing.block_survives(tree, tree.statement(transpose), call)
+    )

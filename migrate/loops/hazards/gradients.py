@@ -1,0 +1,246 @@
+"""Gradients that a loop cannot give: to single steps, and of other gradients."""
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+import libcst as cst
+
+from ...analysis import libraries
+from ...analysis.value_graph import PASSED, Definition, Place, Slot, Values, is_slot, reach
+from .verdict import Assumption, Hazard, excerpt
+
+# For each function, the position and keywords of what it differentiates with respect to.
+_SOURCES: dict[str, tuple[int | str, ...]] = {
+    "gradients": (1, "xs", "variables"),
+    "gradient": (1, "sources"),
+    "jacobian": (1, "sources", "inputs"),
+    "batch_jacobian": (1, "source", "inp"),
+    "hessians": (1, "xs"),
+    "compute_gradients": (1, "var_list"),
+    "get_gradients": (1, "params"),
+    "minimize": (1, 2, "var_list"),
+    "optimize_loss": ("variables",),
+    "create_train_op": ("variables_to_train",),
+    "add_loss": (),
+}
+_TARGETS = ("ys", "loss", "target", "total_loss", "output")
+_HIDE_GRADIENTS = frozenset({"minimize", "optimize_loss", "create_train_op", "add_loss"})
+_CUT_GRADIENTS = _HIDE_GRADIENTS | {"stop_gradient", "apply_gradients", "run", "eval", "numpy"}
+_SUGGESTS_GRADIENT = re.compile(
+    r"^(?!numpy|scipy|.*(clip|apply|average)).*(grad|jacobian|hessian|salienc)[^.]*$", re.I
+)
+_SECOND_ORDER = "a gradient of a gradient, which a loop cannot provide"
+
+_Visit = tuple[Place, cst.Call | None]
+
+
+class Gradients:
+    def __init__(self, values: Values) -> None:
+        self._values = values
+        self._tree = values.tree
+        self._names = values.names
+        self._calls: dict[cst.Call, set[str]] = {}
+        """Each call that differentiates, with the functions that it may reach."""
+        self._indirect: set[cst.Call] = set()
+        """Those that reach one through a value, so that no argument's role is known."""
+        self._find_calls()
+
+    @cached_property
+    def are_exposed(self) -> bool:
+        """Whether the file gets hold of a gradient, and does not just train with it."""
+        return any(names - _HIDE_GRADIENTS for names in self._calls.values())
+
+    def check(self, call: cst.Call, inputs: cst.BaseExpression) -> Iterator[Hazard | Assumption]:
+        if self._second_order:
+            yield self._second_order
+        if taker := self._differentiated.get(call):
+            yield Hazard(
+                taker,
+                "may take a gradient to single output steps, "
+                "and slices of a loop's result feed no later step",
+            )
+        if taker := self._holders_of_sources.get(inputs):
+            yield Hazard(
+                taker, "may take a gradient to single input steps, which a loop reads as one"
+            )
+        yield from self._assumptions
+
+    def _find_calls(self) -> None:
+        for kind in (cst.Name, cst.Attribute):
+            for node in self._tree.all(kind):
+                assert isinstance(node, cst.Name | cst.Attribute)
+                parent = self._tree.parent(node)
+                if isinstance(parent, cst.Attribute) or not (names := self._function_names(node)):
+                    continue
+                if isinstance(parent, cst.Call):
+                    if parent in self._values.outside_calls or self._is_any_method(node):
+                        self._calls.setdefault(parent, set()).update(names)
+                elif (
+                    any(map(libraries.is_tensorflow, self._values.paths(node)))
+                    or "gradient" in names
+                ):
+                    self._find_indirect_calls(node, names)
+
+    def _is_any_method(self, node: cst.BaseExpression) -> bool:
+        """`opt.minimize` may be TensorFlow's even if the file has a method of that name."""
+        return isinstance(node, cst.Attribute) and not self._values.classes.of_self(node.value)
+
+    def _function_names(self, node: cst.Name | cst.Attribute) -> set[str]:
+        if isinstance(node, cst.Name) and not self._values.paths(node):
+            is_call = isinstance(self._tree.parent(node), cst.Call)
+            return {node.value} & _SOURCES.keys() if is_call else set()
+        if any(path.startswith(("numpy.", "scipy.")) for path in self._values.paths(node)):
+            return set()
+        return self._names.last_names(node) & _SOURCES.keys()
+
+    def _find_indirect_calls(self, reference: cst.BaseExpression, names: set[str]) -> None:
+        for place in reach([reference], self._values.sinks):
+            if not isinstance(place, cst.BaseExpression):
+                continue
+            parent = self._tree.parent(place)
+            is_passed = isinstance(place, cst.Call) and place in self._values.outside_calls
+            for call in (place if is_passed else None, parent):
+                if isinstance(call, cst.Call) and not self._function_names_of(call):
+                    self._calls.setdefault(call, set()).update(names)
+                    self._indirect.add(call)
+
+    def _function_names_of(self, call: cst.Call) -> set[str]:
+        return self._names.last_names(call.func) & _SOURCES.keys()
+
+    def _sources(self, call: cst.Call) -> Iterator[cst.BaseExpression]:
+        roles = {role for name in self._calls[call] for role in _SOURCES[name]}
+        for index, argument in enumerate(call.args):
+            role = argument.keyword.value if argument.keyword else index
+            if role in roles or argument.star or (call in self._indirect and not argument.keyword):
+                yield argument.value
+
+    def _targets(self, call: cst.Call) -> list[cst.BaseExpression]:
+        return [
+            argument.value
+            for index, argument in enumerate(call.args)
+            if (argument.keyword.value in _TARGETS if argument.keyword else index == 0)
+            or argument.star
+        ]
+
+    @cached_property
+    def _differentiated(self) -> dict[Place, cst.Call]:
+        """Every place whose value may be the source of a gradient, with the call that takes it."""
+        sources = [(call, list(self._sources(call))) for call in self._calls]
+        for call in self._tree.all(cst.Call):
+            paths = self._values.paths(call.func)
+            if any(_SUGGESTS_GRADIENT.search(p) and not libraries.is_tensorflow(p) for p in paths):
+                sources.append((call, [argument.value for argument in call.args[1:]]))
+        takers: dict[Place, cst.Call] = {}
+        seen: set[_Visit] = set()
+        for call, starts in sources:
+            pending: list[_Visit] = [(start, None) for start in starts]
+            while pending:
+                if (visit := pending.pop()) not in seen:
+                    seen.add(visit)
+                    takers.setdefault(visit[0], call)
+                    pending += self._behind(*visit)
+        return takers
+
+    def _behind(self, place: Place, entered: cst.Call | None) -> list[_Visit]:
+        """Leaves a helper by the call that entered it, as one may serve both steps and weights."""
+        sources = list(self._values.sources(place))
+        callee = self._values.names.function(entered.func) if entered else None
+        match place:
+            case cst.Call() if place not in self._values.outside_calls:
+                entered = place
+            case cst.Param() if entered and self._tree.parent(self._tree.parent(place)) is callee:
+                given = {place.default, *(argument.value for argument in entered.args)}
+                return [(source, None) for source in sources if source in given]
+            case cst.Attribute() | Slot(kind="collections" | "attribute" | "any attribute"):
+                entered = None  # It may hold what an earlier call left there.
+            case cst.Name() if callee and not all(
+                self._tree.contains(callee, each.node) for each in self._names.bindings(place)
+            ):
+                entered = None
+        return [(source, entered) for source in sources]
+
+    @cached_property
+    def _holders_of_sources(self) -> dict[Place, cst.Call]:
+        """Every place that may hold a tensor which is the source of a gradient."""
+        holders: dict[Place, cst.Call] = {}
+        for source, taker in self._differentiated.items():
+            if self._may_be_tensor(source):
+                for place in reach([source], lambda p: () if p in holders else self._holders(p)):
+                    holders.setdefault(place, taker)
+        return holders
+
+    def _holders(self, place: Place) -> Iterable[Place]:
+        # What an imported function makes of a whole tensor is no longer that tensor.
+        if isinstance(place, Slot) and is_slot(place, PASSED) and isinstance(place.owner, cst.Call):
+            paths = self._values.paths(place.owner.func)
+            if any(
+                not libraries.is_tensorflow(p) and not p.startswith("itertools.") for p in paths
+            ):
+                return ()
+        return self._values.sinks(place)
+
+    def _may_be_tensor(self, place: Place) -> bool:
+        if isinstance(place, cst.Subscript | cst.BinaryOperation):
+            return True
+        is_constant = isinstance(place, cst.BaseNumber | cst.BaseString | cst.Name | Definition)
+        return not is_constant and self._values.is_origin(place)
+
+    @cached_property
+    def _second_order(self) -> Hazard | None:
+        cleared: set[Place] = set()
+        circular = None
+        for call, names in self._calls.items():
+            if "hessians" in names:
+                return Hazard(call, f"takes {_SECOND_ORDER}")
+            behind = reach(self._targets(call), lambda p: () if p in cleared else self._operands(p))
+            firsts = [p for p in behind if isinstance(p, cst.Call) and self._gives_gradients(p)]
+            for first in firsts:
+                line = self._tree.line(first)
+                hazard = Hazard(call, f"may take {_SECOND_ORDER} (the first is on line {line})")
+                if first is not call:
+                    return hazard
+                circular = hazard  # After `loss += penalty`, a later call is the better place.
+            if not firsts:
+                cleared.update(behind)
+        return circular
+
+    def _gives_gradients(self, call: cst.Call) -> bool:
+        is_partial = "partial" in self._names.last_names(call.func)
+        return not is_partial and bool(self._calls.get(call, set()) - _HIDE_GRADIENTS)
+
+    def _operands(self, place: Place) -> Iterable[Place]:
+        """What a gradient of the place flows back into."""
+        sources = list(self._values.sources(place))
+        match place:
+            case cst.Call() if self._names.last_names(place.func) & _CUT_GRADIENTS:
+                return sources if place not in self._values.outside_calls else ()
+            case cst.Call() if place not in self._values.outside_calls:
+                return sources
+            case cst.Call() if "get_total_loss" in self._names.last_names(place.func):
+                return [Slot("collections")]
+            case cst.Attribute() if libraries.DESCRIPTION.search(place.attr.value):
+                return sources
+            case cst.Attribute():
+                return [*sources, place.value]
+            case cst.Arg():
+                return [place.value]
+            case cst.FunctionDef():
+                return self._values.results(place)
+            case cst.ClassDef() | cst.Param() | cst.Name():
+                return sources
+            case cst.CSTNode():
+                return [*sources, *place.children]
+        return sources
+
+    @cached_property
+    def _assumptions(self) -> list[Assumption]:
+        for place, taker in self._differentiated.items():
+            if isinstance(place, cst.Param) and self._values.is_origin(place):
+                return [
+                    Assumption(
+                        f"assumed that {excerpt(place.name.value)}, which the gradient on line "
+                        f"{self._tree.line(taker)} gets from out of sight, holds no single steps"
+                    )
+                ]
+        return []

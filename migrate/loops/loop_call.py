@@ -1,0 +1,182 @@
+"""Rewrites a call of `static_rnn` or `static_bidirectional_rnn` into a call of a loop."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import libcst as cst
+
+from ..analysis.module import Module
+from ..analysis.syntax import bind_arguments
+from ..base import known_names
+from ..base.errors import Declined
+from ..base.findings import Edit, Finding
+from ..fixes import editing, needed_imports
+from . import hazards
+from .folding import call_site, inputs, outputs, stacking, value_kinds
+
+_COPIED_FUNCTIONS = frozenset(
+    {*(rnn.name for rnn in known_names.UNROLLED), "static_state_saving_rnn"}
+)
+_ONE_OUTPUT = "assumed that the cell's output is one tensor and not a tuple of them"
+_ONE_INPUT = "assumed that each step is one tensor: Huawei's npu_dynamic_rnn takes no tuples"
+
+
+@dataclass(frozen=True)
+class Rewrite:
+    """From TensorFlow's `function` to `npu_rnn`'s `loop`, which has the same parameters."""
+
+    code: str
+    function: known_names.Function
+    loop: str
+    cells: tuple[str, ...]
+    """The parameters that take cells."""
+    states: tuple[str, ...]
+    """Names for what is returned after the outputs."""
+    on_ascend: bool
+    """Whether Huawei's `npu_rnn` has the loop too."""
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """The folds on each side of a call. None stands for a list that is kept."""
+
+    before: inputs.Input | None
+    after: outputs.Output | None
+
+
+def check(module: Module, rewrite: Rewrite) -> Iterator[Finding]:
+    for call in module.possible_calls(rewrite.function):
+        try:
+            yield _finding(module, rewrite, call)
+        except Declined as why:
+            yield module.finding(call, rewrite.code, f"{rewrite.function.name} left alone: {why}")
+
+
+def _finding(module: Module, rewrite: Rewrite, call: cst.Call) -> Finding:
+    warnings = _identify(module, call, rewrite.function)
+    on_ascend = module.options.target == "ascend"
+    if on_ascend and not rewrite.on_ascend:
+        raise Declined(f"Huawei's npu_rnn has no {rewrite.loop}; use --target tfnpu")
+    *cells, steps = required_arguments(call, rewrite.function, (*rewrite.cells, "inputs"))
+    if on_ascend and value_kinds.holds_nests(module, steps.value):
+        raise Declined("Huawei's npu_dynamic_rnn cannot take tuples as steps; use --target tfnpu")
+    notes = warnings + hazards.assess(module, call, [cell.value for cell in cells], steps.value)
+
+    is_plain = all(value_kinds.outputs_one_tensor(module, cell.value) for cell in cells)
+    plan = _plan(module, call, steps.value, is_plain)
+    if not is_plain and (on_ascend or (plan.after and plan.after.is_stacked)):
+        notes.append(hazards.about_a_cell(module, _ONE_OUTPUT))
+    if on_ascend and not (is_plain or stacking.cut(module, module.flow.value(steps.value))):
+        notes.append(_ONE_INPUT)
+
+    needs_tf = on_ascend and not (plan.before and plan.after)
+    return module.finding(
+        call,
+        rewrite.code,
+        f"{rewrite.function.name} can become npu_rnn.{rewrite.loop}",
+        tuple(_edits(module, rewrite, call, steps, plan)),
+        unsafe=bool(warnings),
+        notes=tuple(notes),
+        needs=("npu_rnn", "tf") if needs_tf else ("npu_rnn",),
+    )
+
+
+def _identify(module: Module, call: cst.Call, function: known_names.Function) -> list[str]:
+    """Declines a look-alike, and returns a warning for the project's own copy."""
+    tree, names = module.tree, module.names
+    for node in tree.ancestors(call):
+        if isinstance(node, cst.FunctionDef) and node.name.value in _COPIED_FUNCTIONS:
+            raise Declined(
+                f"it is inside the project's own {node.name.value}, line {tree.line(node.name)}"
+            )
+    if line := module.once(_patched_on_line, function):
+        raise Declined(f"line {line} replaces {function.name} with something else")
+    if names.must_be(call.func, function):
+        return []
+
+    others = names.paths(call.func) - function.paths
+    copies = sorted(p for p in others if p and p.endswith(f".{function.name}"))
+    if not copies or len(copies) < len(others) or any(p.startswith("tensorflow.") for p in copies):
+        raise Declined(f"`{tree.code(call.func)}` is not sure to be TensorFlow's function")
+    return [
+        f"{copies[0]} is taken for a copy of TensorFlow's function. If it was edited, results "
+        "and variable names may change, and old checkpoints may not load"
+    ]
+
+
+def _patched_on_line(module: Module, function: known_names.Function) -> int | None:
+    for node in module.tree.all(cst.Attribute):
+        is_replaced = node.attr.value == function.name and module.flow.is_written(node)
+        if is_replaced and any(module.names.paths(node)):
+            return module.tree.line(node)
+    return None
+
+
+def required_arguments(
+    call: cst.Call, function: known_names.Function, required: tuple[str, ...]
+) -> list[cst.Arg]:
+    """Whatever `*` and `**` pass after these arguments means the same to the loop."""
+    star = next((i for i, argument in enumerate(call.args) if argument.star), len(call.args))
+    visible = [arg for i, arg in enumerate(call.args) if arg.keyword or i < star]
+    bound = bind_arguments(call.with_changes(args=visible), function.parameters)
+    for name in required:
+        if name not in bound and star < len(call.args):
+            raise Declined(f"`{call.args[star].star}` hides the `{name}` argument")
+        if name not in bound:
+            raise Declined(f"it has no `{name}` argument")
+    return [bound[name] for name in required]
+
+
+def _plan(module: Module, call: cst.Call, steps: cst.BaseExpression, is_plain: bool) -> _Plan:
+    """Chooses the axis of the steps, which the inputs and outputs share, that folds the most."""
+    on_ascend = module.options.target == "ascend"
+    after = {axis: _fold_outputs(module, call, axis, is_plain) for axis in (0, 1)}
+    for before in inputs.choices(module, call, steps):
+        folded = after[before.axis]
+        # Only `tf.unstack` makes a list along axis 1, and it knows nothing of nests.
+        can_list = is_plain and before.unstack and not after[0]
+        if before.axis and (on_ascend or not (folded or can_list)):
+            continue
+        # Huawei's function unstacks its inputs again, and making a list unstacks the outputs.
+        if before.has_static_steps or (folded and not folded.needs_static_steps and not on_ascend):
+            return _Plan(before, folded)
+    return _Plan(None, after[0])
+
+
+def _fold_outputs(
+    module: Module, call: cst.Call, axis: int, is_plain: bool
+) -> outputs.Output | None:
+    folded = outputs.fold(module, call, axis)
+    if folded is None or is_plain:
+        return folded
+    # If the cell gives a tuple, so does the loop, and `outputs[-1]` would quietly pick from that.
+    if folded.is_indexed or (folded.is_stacked and module.once(value_kinds.mentions_other_cells)):
+        return None
+    return folded
+
+
+def _edits(
+    module: Module, rewrite: Rewrite, call: cst.Call, steps: cst.Arg, plan: _Plan
+) -> Iterator[Edit]:
+    tree, runtime = module.tree, needed_imports.name_for(module, "npu_rnn")
+    stack, unstack = f"{runtime}.stack_steps", f"{runtime}.unstack_steps"
+    if module.options.target == "ascend":
+        stack, unstack = (
+            f"{needed_imports.name_for(module, 'tf')}.{f}" for f in ("stack", "unstack")
+        )
+
+    yield from editing.rename_function(tree, call, f"{runtime}.{rewrite.loop}")
+    if plan.before is None:
+        yield from editing.wrap(tree, steps.value, f"{stack}(")
+    else:
+        yield from editing.name_argument(tree, call, steps, "inputs")
+        yield from plan.before.edits
+        if plan.before.axis:
+            yield editing.add_argument(tree, call, "time_major=False")
+    if plan.after:
+        yield from plan.after.edits
+    elif plan.before and plan.before.axis:
+        by_time = call_site.Unstack(f"{plan.before.unstack}(", ", axis=1)")
+        yield from call_site.as_list(module, call, by_time, rewrite.states)
+    else:
+        yield from call_site.as_list(module, call, call_site.Unstack(f"{unstack}("), rewrite.states)

@@ -1,0 +1,169 @@
+"""Takes one file's bytes through the core. The result can cross between processes."""
+
+import bisect
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+from ..base import known_names, limits
+from ..base.errors import FileError
+from ..base.findings import Edit, Finding, apply_edits
+from ..base.options import Options
+from ..base.positions import Lines
+from ..rules import call_in_magic
+from ..sources import tokens
+from ..sources.encoding import Source
+from ..sources.noqa import Noqa
+from ..sources.notebooks import Notebook
+
+if TYPE_CHECKING:
+    from .core import Migration
+
+Status = Literal["fixed", "fixable", "unsafe", "declined"]
+Placer = Callable[[int, int], tuple[int | None, int, int]]
+"""From a line and column of the core's text to the user's cell, line and column."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A finding as the user sees it."""
+
+    cell: int | None
+    line: int
+    column: int
+    code: str
+    status: Status
+    message: str
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Change:
+    before: Source
+    after: bytes
+    edits: list[Edit]
+    entries: list[Entry]
+    """What holds once the change is written, placed in the new file."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    entries: list[Entry]
+    """What holds of the file as it is."""
+    change: Change | None = None
+
+
+def may_matter(data: bytes, options: Options) -> bool:
+    # Without its zero bytes, a UTF-16 file gets its error instead of passing as clean.
+    return known_names.is_mentioned_in(data.replace(b"\0", b""), options.places_devices)
+
+
+def examine(data: bytes, is_notebook: bool, options: Options) -> Outcome:
+    """Raises FileError if the file has to be parsed and cannot be."""
+    if not may_matter(data, options):
+        return Outcome([])
+    if is_notebook:
+        return _examine_notebook(Source.decode_json(data), options)
+    return _examine_script(Source.decode(data), options)
+
+
+def _examine_script(source: Source, options: Options) -> Outcome:
+    limits.check_code_size(source.text)
+    if not tokens.code_mentions_our_names(source.text, options.places_devices):
+        return Outcome([])
+    tokens.check_syntax(source.text)
+
+    def place(line: int, column: int) -> tuple[None, int, int]:
+        return None, line, column
+
+    migration = _migrate(source.text, options)
+    entries = _entries(migration.findings, place, options)
+    if not migration.edits:
+        return Outcome(entries)
+    later = _entries(migration.applied, place, options, "fixed")
+    later += _entries(migration.remaining, place, options)
+    return Outcome(entries, Change(source, source.encode(migration.text), migration.edits, later))
+
+
+def _examine_notebook(source: Source, options: Options) -> Outcome:
+    old = Notebook(source.text)
+    if not tokens.mentions_our_names(old.source, options.places_devices):
+        return Outcome([])
+    entries = _hidden_calls(old, options)
+    if not tokens.code_mentions_our_names(old.code, options.places_devices):
+        return Outcome(entries)
+    old.check_syntax()
+
+    migration = _migrate(old.code, options, old.cell_starts)
+    entries += _entries(migration.findings, _placer(old), options)
+    if not migration.edits:
+        return Outcome(entries)
+
+    edits = old.json_edits(migration.edits)
+    text = apply_edits(source.text, edits)
+    new = Notebook(text)
+    new.check_syntax()
+    remaining = migration.remaining
+    if new.code != migration.text:  # An import stepped past a magic, or a cell became empty.
+        again = _migrate(new.code, options, new.cell_starts)
+        if again.edits:
+            raise FileError("a bug in tfnpu-migrate: a second pass would change its rewrite")
+        remaining = again.remaining
+
+    later = _entries(migration.applied, _placer_after(old, migration), options, "fixed")
+    later += _entries(remaining, _placer(new), options) + _hidden_calls(new, options)
+    return Outcome(entries, Change(source, source.encode(text), edits, later))
+
+
+def _migrate(text: str, options: Options, cell_starts: tuple[int, ...] = ()) -> "Migration":
+    from .core import migrate  # Importing libcst takes longer than skimming a whole project.
+
+    return migrate(text, options, cell_starts)
+
+
+def _placer(notebook: Notebook) -> Placer:
+    return lambda line, column: notebook.place(notebook.offset(line, column))
+
+
+def _placer_after(old: Notebook, migration: "Migration") -> Placer:
+    lines = Lines(migration.text)
+    first_lines = [lines.place(start)[0] for start in migration.cell_starts]
+
+    def place(line: int, column: int) -> tuple[int, int, int]:
+        index = bisect.bisect_right(first_lines, line) - 1
+        return old.cells[index].number, line - first_lines[index] + 1, column
+
+    return place
+
+
+def _entries(
+    findings: Iterable[Finding],
+    place: Placer,
+    options: Options,
+    applied: Status = "fixable",
+) -> list[Entry]:
+    def status(finding: Finding) -> Status:
+        if not finding.fix:
+            return "declined"
+        return "unsafe" if finding.unsafe and not options.unsafe_fixes else applied
+
+    def name(line: int) -> str:
+        cell, line, _ = place(line, 1)
+        return f"cell {cell} line {line}" if cell else f"line {line}"
+
+    return [
+        Entry(*place(f.line, f.column), f.code, status(f), f.message, f.notes)
+        for f in (finding.naming_lines(name) for finding in findings)
+    ]
+
+
+def _hidden_calls(notebook: Notebook, options: Options) -> list[Entry]:
+    code = call_in_magic.CODE
+    calls = list(call_in_magic.find(notebook))
+    if not calls or not options.selects(code):
+        return []
+    # Only the file-wide comment applies: a magic's text has no Python comments.
+    notebook.check_syntax()
+    if Noqa(notebook.code).silences(code, line=0):
+        return []
+    return [Entry(*notebook.place(offset), code, "declined", text) for offset, text in calls]

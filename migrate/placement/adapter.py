@@ -1,0 +1,193 @@
+"""A file's imports of Huawei's adapters, and what it takes from them."""
+
+import builtins
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import libcst as cst
+from libcst import metadata
+
+from ..analysis.module import Module
+from ..analysis.names import imported_names, module_of
+from ..base import known_names
+
+Import = cst.Import | cst.ImportFrom
+
+# The names of `npu_init` that are Huawei's own. They differ between its releases.
+_OWN_NAME = re.compile(
+    r"(\w+_)?(npu|hccl)(_\w+)?|(NPU|Npu)[A-Z][a-z]\w*"
+    r"|(Profiling|Memory|Dump|DynamicInput)Config|(Fixed|ExponentialUpdate)LossScaleManager"
+    r"|SetIterationsVarHook|TellMeStepOrLossHook|KerasDistributeOptimizer"
+    r"|get_(local_)?rank_(size|id)|get_(world|group)_rank_from_\w+|(create|destroy)_group"
+    r"|set_split_strategy_by_\w+|(init|shutdown)_resource|close_session|decorator_tf_session"
+    r"|util|profiler|scoped_graph_manager|experimental_options"
+)
+# Those of them that a file may also have bound above the star import, which then replaces them.
+_OVERWRITTEN = frozenset({"util", "profiler"})
+_ALWAYS_BOUND = frozenset(
+    {*dir(builtins), "__file__", "__builtins__", "__path__", "__class__"}
+    | {"get_ipython", "display", "_"}  # IPython's
+)
+
+
+@dataclass
+class Uses:
+    """What a file would miss without its imports of the adapters."""
+
+    ties: dict[str, list[cst.BaseExpression]] = field(default_factory=lambda: defaultdict(list))
+    """Names that only the adapter has, with the places that read them."""
+    leaks: dict[Import, set[str]] = field(default_factory=lambda: defaultdict(set))
+    """Names from elsewhere, under the star import that passes them on."""
+    unexplained: set[str] = field(default_factory=set)
+    """Names that are taken to come from another star import."""
+
+
+def of(module: Module) -> list[Import]:
+    """In the order of the text."""
+    nodes: list[Import] = [*module.tree.all(cst.Import), *module.tree.all(cst.ImportFrom)]
+    return sorted((n for n in nodes if any(map(is_huaweis, _sources(n)))), key=module.tree.span)
+
+
+def is_huaweis(path: str) -> bool:
+    return path.partition(".")[0] in known_names.ADAPTERS
+
+
+def is_for_sessions(node: Import) -> bool:
+    return any(path.startswith(known_names.ASCEND_PACKAGES) for path in _sources(node))
+
+
+def is_star(node: Import) -> bool:
+    return isinstance(node.names, cst.ImportStar)
+
+
+def is_under_try(module: Module, node: cst.CSTNode) -> bool:
+    """Whether the file may already cope with a failure there."""
+    return any(
+        isinstance(outer, cst.Try) and outer.handlers for outer in module.tree.ancestors(node)
+    )
+
+
+def leaked_path(node: Import, name: str) -> str | None:
+    """Where a name of `npu_init` really comes from, if that is not the adapter."""
+    if not (
+        isinstance(node, cst.ImportFrom) and module_of(node) in known_names.ASCEND_STAR_IMPORTS
+    ):
+        return None
+    if name == "tf" and module_of(node).startswith("npu_device"):
+        return "tensorflow.compat.v1"
+    return known_names.ASCEND_LEAKS.get(name)
+
+
+def uses(module: Module) -> Uses:
+    found = Uses()
+    taken = module.options.taken_by_importers or frozenset()
+    taken |= _exported(module)
+    for node in of(module):
+        for name, path in imported_names(node):
+            if is_huaweis(path) and not leaked_path(node, path.rpartition(".")[2]):
+                for read in module.flow.reads(name):
+                    if any(binding.node is node for binding in module.names.bindings(read)):
+                        _tie(module, found, read)
+                if name in taken:
+                    found.ties[f"{name} (for other files)"] = []
+    if stars := [node for node in of(module) if is_star(node)]:
+        _add_star_uses(module, stars, taken, found)
+    return found
+
+
+def _sources(node: Import) -> list[str]:
+    if isinstance(node, cst.Import):
+        return [alias.evaluated_name for alias in node.names]
+    return [path for _, path in imported_names(node)] or [module_of(node)]
+
+
+def _exported(module: Module) -> frozenset[str]:
+    return frozenset(
+        string.raw_value
+        for name in module.flow.occurrences("__all__")
+        for string in module.tree.within(module.tree.statement(name), cst.SimpleString)
+    )
+
+
+def _tie(module: Module, found: Uses, read: cst.Name) -> None:
+    """Unless another rule's fix takes the read away."""
+    start = module.tree.span(read).start
+    if any(edit.start <= start < edit.end for edit in module.planned):
+        return
+    label, whole = read.value, module.tree.parent(read)
+    if isinstance(whole, cst.Attribute):
+        label += f".{whole.attr.value}"
+    if read not in found.ties[label]:
+        found.ties[label].append(read)
+
+
+def _add_star_uses(module: Module, stars: list[Import], taken: frozenset[str], found: Uses) -> None:
+    others = [star for star in module.names.star_imports if star not in stars]
+    # Of Huawei's modules, only `npu_init` has names that are known here.
+    is_all_known = all(leaked_path(star, "os") for star in stars)
+    for read in _global_reads(module):
+        name, is_unbound = read.value, not module.names.bindings(read)
+        leaking = [star for star in stars if leaked_path(star, name)]
+        if leaking and (name != "atexit" or is_unbound):
+            for star in leaking:
+                if _may_see(module, read, star):
+                    found.leaks[star].add(name)
+        elif _OWN_NAME.fullmatch(name) and (is_unbound or name in _OVERWRITTEN):
+            if any(_may_see(module, read, star) for star in stars):
+                _tie(module, found, read)
+        elif is_unbound and name not in _ALWAYS_BOUND and not module.is_word_of_a_magic(read):
+            if others and is_all_known:
+                found.unexplained.add(name)
+            else:
+                _tie(module, found, read)
+
+    top = module.names.scope(module.tree.root)
+    for name in sorted(taken):
+        bindings = [b for b in top[name] if isinstance(b, metadata.Assignment)]
+        for star in stars:
+            if any(module.tree.span(b.node) > module.tree.span(star) for b in bindings):
+                continue
+            is_free = not bindings and name not in _ALWAYS_BOUND
+            if leaked_path(star, name):
+                if not _is_imported_alike(bindings, name, star):
+                    found.leaks[star].add(name)
+            elif is_free and (_OWN_NAME.fullmatch(name) or not is_all_known):
+                found.ties[f"{name} (for other files)"] = []
+
+
+def _global_reads(module: Module) -> Iterator[cst.Name]:
+    for name in sorted({node.value for node in module.tree.all(cst.Name)}):
+        for read in module.flow.reads(name):
+            if all(isinstance(b.scope, metadata.GlobalScope) for b in module.names.bindings(read)):
+                yield read
+
+
+def _may_see(module: Module, read: cst.Name, star: Import) -> bool:
+    """Whether the read may get the value that the star import gave to its name."""
+    tree, bindings = module.tree, module.names.bindings(read)
+    in_function = any(isinstance(n, cst.FunctionDef | cst.Lambda) for n in tree.ancestors(read))
+    if not in_function and tree.span(read) < tree.span(star):
+        return False
+    earlier = []
+    for binding in bindings:
+        node = binding.node
+        statement = node if isinstance(node, cst.BaseStatement) else tree.statement(node)
+        # A variable of the file's own is set before it is read; an import may be in a branch.
+        is_sure = not isinstance(node, Import) or tree.contains(tree.parent(statement), read)
+        done = tree.span(statement if isinstance(statement, cst.SimpleStatementLine) else node).end
+        if tree.span(node) < tree.span(star):
+            earlier += [binding] if is_sure else []
+        elif is_sure and (in_function or done <= tree.span(read).start):
+            return False
+    return not _is_imported_alike(earlier, read.value, star)
+
+
+def _is_imported_alike(bindings: list[metadata.Assignment], name: str, star: Import) -> bool:
+    """Whether the file had already imported the same thing as the star import gives."""
+    return bool(bindings) and all(
+        isinstance(binding.node, Import)
+        and (name, leaked_path(star, name)) in imported_names(binding.node)
+        for binding in bindings
+    )

@@ -1,0 +1,1 @@
+"""Reads scripts and notebooks as Python text. Nothing here imports libcst, which is slow."""

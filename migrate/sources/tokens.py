@@ -1,0 +1,52 @@
+"""What can be learnt about code without libcst, which is slow to import and to run."""
+
+import ast
+import io
+import re
+import tokenize
+import warnings
+from collections.abc import Iterator
+
+from ..base import known_names, limits
+from ..base.errors import FileError
+
+_QUOTED_NAME_OR_F_STRING = re.compile(r"""\w*['"]+[\w.]+['"]+\Z|[rR]?[fF]""")
+
+
+def tokens(text: str) -> Iterator[tokenize.TokenInfo]:
+    return tokenize.generate_tokens(io.StringIO(text, newline=None).readline)
+
+
+def mentions_our_names(text: str, places_devices: bool = False) -> bool:
+    return known_names.is_mentioned_in(text.encode(errors="replace"), places_devices)
+
+
+def code_mentions_our_names(text: str, places_devices: bool = False) -> bool:
+    """False if only comments and prose do. A name in quotes counts, as `getattr` takes one."""
+    try:
+        code = " ".join(token.string for token in tokens(text) if _is_code(token))
+        return mentions_our_names(code, places_devices)
+    except (tokenize.TokenError, SyntaxError):
+        return True  # The parser words the error better.
+
+
+def check_syntax(text: str, where: str = "") -> None:
+    """Raises FileError, with Python's own message, unless the text parses within the limits."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            limits.check_depth(ast.parse(text))
+    except SyntaxError as error:
+        line = f" line {error.lineno}" if error.lineno else ""
+        hint = " (Python 2 code has to be converted first)" if "Missing paren" in error.msg else ""
+        raise FileError(f"cannot parse{where}{line}: {error.msg}{hint}") from error
+    except ValueError as error:
+        raise FileError(f"cannot parse{where}: {error}") from error
+    except (RecursionError, MemoryError) as error:  # The latter is the parser's stack.
+        raise FileError(f"cannot parse{where}: {limits.TOO_DEEP}") from error
+
+
+def _is_code(token: tokenize.TokenInfo) -> bool:
+    if token.type == tokenize.STRING:
+        return bool(_QUOTED_NAME_OR_F_STRING.match(token.string))
+    return token.type != tokenize.COMMENT
