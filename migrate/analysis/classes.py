@@ -19,10 +19,10 @@ class Classes:
             if owner := self.owner(function):
                 self._methods[owner].append(function)
         self._lineages = {each: self._find_lineage(each) for each in tree.all(cst.ClassDef)}
-        self._heirs: dict[cst.ClassDef, list[cst.ClassDef]] = defaultdict(list)
-        for heir, lineage in self._lineages.items():
+        self._subclasses: dict[cst.ClassDef, list[cst.ClassDef]] = defaultdict(list)
+        for subclass, lineage in self._lineages.items():
             for ancestor in lineage:
-                self._heirs[ancestor].append(heir)
+                self._subclasses[ancestor].append(subclass)
 
     def named(self, node: cst.BaseExpression) -> list[cst.ClassDef]:
         if not isinstance(node, cst.Name):
@@ -33,13 +33,17 @@ class Classes:
         """The class and its ancestors in this file."""
         return self._lineages[definition]
 
-    def heirs(self, definition: cst.ClassDef) -> list[cst.ClassDef]:
+    def subclasses(self, definition: cst.ClassDef) -> list[cst.ClassDef]:
         """The class and its descendants in this file."""
-        return self._heirs[definition]
+        return self._subclasses[definition]
 
     def relatives(self, definition: cst.ClassDef) -> list[cst.ClassDef]:
         """Every class whose code may run on the `self` of this class's methods."""
-        return list(dict.fromkeys(a for heir in self.heirs(definition) for a in self.lineage(heir)))
+        return list(
+            dict.fromkeys(
+                a for subclass in self.subclasses(definition) for a in self.lineage(subclass)
+            )
+        )
 
     def outside_bases(self, definition: cst.ClassDef) -> list[cst.BaseExpression]:
         return [

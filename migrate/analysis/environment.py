@@ -16,7 +16,7 @@ _SETTINGS = ("CUDA_", "TF_", "KERAS_", "ASCEND_", "TFNPU_")
 
 def is_written_by(module: Module, node: cst.CSTNode) -> bool:
     if isinstance(node, cst.Name):  # As in `%env CUDA_VISIBLE_DEVICES=1`.
-        return node.value.startswith(_SETTINGS) and module.is_word_of_a_magic(node)
+        return node.value.startswith(_SETTINGS) and module.is_name_in_a_magic(node)
     if isinstance(node, cst.Subscript):
         return module.names.path_of(node.value) == "os.environ" and module.flow.is_written(node)
     return isinstance(node, cst.Call) and module.names.path_of(node.func) in _WRITERS

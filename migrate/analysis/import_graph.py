@@ -26,7 +26,7 @@ class _Import:
     is_star: bool = False
 
 
-class Importers:
+class ImportGraph:
     def __init__(self) -> None:
         self._by_name: dict[str, list[tuple[_Parts, str]]] = defaultdict(list)
         self._imports: list[_Import] = []

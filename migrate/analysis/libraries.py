@@ -88,7 +88,7 @@ SEED_POSITIONS = {
 }
 # They keep a moving average, or add a loss, each time that they are called.
 UPDATING_LAYERS = _words("BatchNormalization BatchNorm ActivityRegularization")
-NOTORIOUS = re.compile(
+KNOWN_EFFECTS = re.compile(
     r"batch_norm|\.summary\.\w+$|\.[pP]rint$|py_func|add_(weight|variable|loss|update|metric)"
     r"|^(numpy\.)?random\.(?!RandomState|default_rng)\w+$"
 )

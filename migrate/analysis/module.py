@@ -12,6 +12,7 @@ from ..base.options import Options
 from .flow import Flow
 from .names import Names
 from .syntax import Tree
+from .value_graph import ValueGraph
 
 Result = TypeVar("Result")
 
@@ -36,17 +37,21 @@ class Module:
     def flow(self) -> Flow:
         return Flow(self.tree, self.names, self.cell_starts)
 
-    def once(self, question: Callable[..., Result], *arguments: Hashable) -> Result:
+    @cached_property
+    def value_graph(self) -> ValueGraph:
+        return ValueGraph(self.tree, self.names, self.flow)
+
+    def cached(self, question: Callable[..., Result], *arguments: Hashable) -> Result:
         """`question(self, *arguments)`, remembered, so that no call rescans the whole file."""
         key = question, arguments
         if key not in self._answers:
             self._answers[key] = question(self, *arguments)
         return cast(Result, self._answers[key])
 
-    def possible_calls(self, function: known_names.Function) -> Iterator[cst.Call]:
+    def possible_calls(self, function: known_names.KnownFunction) -> Iterator[cst.Call]:
         return (call for call in self.tree.all(cst.Call) if self.names.may_be(call.func, function))
 
-    def is_word_of_a_magic(self, node: cst.CSTNode) -> bool:
+    def is_name_in_a_magic(self, node: cst.CSTNode) -> bool:
         """Whether the node is in the bare tuple that `magics` puts in the place of a magic."""
         if not (self.cell_starts and isinstance(node, cst.Name)):
             return False

@@ -50,10 +50,10 @@ class Names:
         first, *others = self.paths(node) or [None]
         return "" if others or first is None else first
 
-    def must_be(self, node: cst.BaseExpression, function: known_names.Function) -> bool:
+    def must_be(self, node: cst.BaseExpression, function: known_names.KnownFunction) -> bool:
         return self.paths(node) <= function.paths and not self._star_may_rebind(node)
 
-    def may_be(self, node: cst.BaseExpression, function: known_names.Function) -> bool:
+    def may_be(self, node: cst.BaseExpression, function: known_names.KnownFunction) -> bool:
         """Whether `node` could be the function, or is named like it: enough to be reported."""
         return function.name in self.last_names(node)
 
@@ -83,7 +83,7 @@ class Names:
                 self._resolved[key] = _UNKNOWN  # What a circular alias finds.
                 self._resolved[key] = frozenset().union(*map(self._bound_paths, bindings))
             return self._resolved[key]
-        if self._foreign_stars and node.value not in known_names.ASCEND_LEAKS:
+        if self._foreign_stars and node.value not in known_names.ASCEND_REEXPORTS:
             return _UNKNOWN
         return frozenset({self._star_names.get(node.value)})
 

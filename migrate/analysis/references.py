@@ -13,9 +13,9 @@ Reference = cst.Name | cst.Attribute
 _PACKAGES = ("tensorflow.", "keras.", "tf_keras.")
 
 
-def to(module: Module, name: str) -> list[Reference]:
+def uses_of(module: Module, name: str) -> list[Reference]:
     """The uses of what may be TensorFlow's `name`. An alias counts where it is used."""
-    return module.once(_index).get(name, [])
+    return module.cached(_index).get(name, [])
 
 
 def call_of(module: Module, reference: Reference) -> cst.Call | None:

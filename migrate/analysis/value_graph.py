@@ -41,7 +41,7 @@ PASSED = "passed"
 _COLLECTIONS = Slot("collections")
 
 
-class Values:
+class ValueGraph:
     def __init__(self, tree: Tree, names: Names, flow: Flow) -> None:
         self.tree = tree
         self.names = names
@@ -81,7 +81,9 @@ class Values:
 
     def origins(self, place: Place) -> Iterator[Place]:
         """Where the value is made, or where it enters the file."""
-        behind = reach([place], lambda each: () if is_slot(each, PASSED) else self.sources(each))
+        behind = reachable(
+            [place], lambda each: () if is_slot(each, PASSED) else self.sources(each)
+        )
         return filter(self.is_origin, behind)
 
     def paths(self, node: cst.BaseExpression) -> list[str]:
@@ -154,8 +156,10 @@ class Values:
             if (receiver := self.classes.receiver(function)) and (
                 owner := self.classes.owner(function)
             ):
-                for heir in self.classes.heirs(owner):
-                    self._link(heir if "classmethod" in decorators else Instance(heir), receiver)
+                for subclass in self.classes.subclasses(owner):
+                    self._link(
+                        subclass if "classmethod" in decorators else Instance(subclass), receiver
+                    )
         for parameter in self.tree.all(cst.Param):
             self._link(parameter, self._variable(parameter.name))
             if parameter.default:
@@ -376,7 +380,7 @@ def is_slot(place: Place, kind: str) -> bool:
     return isinstance(place, Slot) and place.kind == kind
 
 
-def reach(starts: Iterable[Place], onward: Callable[[Place], Iterable[Place]]) -> list[Place]:
+def reachable(starts: Iterable[Place], onward: Callable[[Place], Iterable[Place]]) -> list[Place]:
     """The starts and all that `onward` leads to, nearest first."""
     found = list(dict.fromkeys(starts))
     seen = set(found)

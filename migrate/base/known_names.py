@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Function:
+class KnownFunction:
     name: str
     modules: tuple[str, ...]
     parameters: tuple[str, ...]
@@ -27,13 +27,13 @@ _RNN_MODULES = (
 )
 _ARRAY_MODULES = ("tensorflow", "tensorflow.python.ops.array_ops")
 
-STATIC_RNN = Function(
+STATIC_RNN = KnownFunction(
     "static_rnn",
     _RNN_MODULES,
     ("cell", "inputs", "initial_state", "dtype", "sequence_length", "scope"),
     former_paths=("tensorflow.nn.rnn",),
 )
-STATIC_BIDIRECTIONAL_RNN = Function(
+STATIC_BIDIRECTIONAL_RNN = KnownFunction(
     "static_bidirectional_rnn",
     _RNN_MODULES,
     (
@@ -48,15 +48,17 @@ STATIC_BIDIRECTIONAL_RNN = Function(
     ),
     former_paths=("tensorflow.nn.bidirectional_rnn",),
 )
-UNSTACK = Function("unstack", _ARRAY_MODULES, ("value", "num", "axis", "name"))
-SPLIT = Function("split", _ARRAY_MODULES, ("value", "num_or_size_splits", "axis", "num", "name"))
-STACK = Function("stack", _ARRAY_MODULES, ("values", "axis", "name"))
-CONCAT = Function("concat", _ARRAY_MODULES, ("values", "axis", "name"))
-TRANSPOSE = Function("transpose", _ARRAY_MODULES, ("a", "perm", "name", "conjugate"))
-RESHAPE = Function("reshape", _ARRAY_MODULES, ("tensor", "shape", "name"))
-SQUEEZE = Function("squeeze", _ARRAY_MODULES, ("input", "axis", "name"))
-EXPAND_DIMS = Function("expand_dims", _ARRAY_MODULES, ("input", "axis", "name"))
-PLACEHOLDER = Function("placeholder", _ARRAY_MODULES, ("dtype", "shape", "name"))
+UNSTACK = KnownFunction("unstack", _ARRAY_MODULES, ("value", "num", "axis", "name"))
+SPLIT = KnownFunction(
+    "split", _ARRAY_MODULES, ("value", "num_or_size_splits", "axis", "num", "name")
+)
+STACK = KnownFunction("stack", _ARRAY_MODULES, ("values", "axis", "name"))
+CONCAT = KnownFunction("concat", _ARRAY_MODULES, ("values", "axis", "name"))
+TRANSPOSE = KnownFunction("transpose", _ARRAY_MODULES, ("a", "perm", "name", "conjugate"))
+RESHAPE = KnownFunction("reshape", _ARRAY_MODULES, ("tensor", "shape", "name"))
+SQUEEZE = KnownFunction("squeeze", _ARRAY_MODULES, ("input", "axis", "name"))
+EXPAND_DIMS = KnownFunction("expand_dims", _ARRAY_MODULES, ("input", "axis", "name"))
+PLACEHOLDER = KnownFunction("placeholder", _ARRAY_MODULES, ("dtype", "shape", "name"))
 
 UNROLLED = (STATIC_RNN, STATIC_BIDIRECTIONAL_RNN)
 REWRITTEN_NAMES = frozenset({*(rnn.name for rnn in UNROLLED), "CudnnCompatibleGRUCell"})
@@ -70,7 +72,7 @@ ASCEND_STAR_IMPORTS = tuple(f"{package}.npu_init" for package in ASCEND_PACKAGES
 ASCEND_RNN = "estimator.npu.npu_rnn"
 
 ADAPTERS = ("npu_bridge", "npu_device")
-ASCEND_LEAKS = {
+ASCEND_REEXPORTS = {
     "os": "os",
     "tf": "tensorflow",
     "config_pb2": "tensorflow.core.protobuf.config_pb2",
@@ -95,7 +97,7 @@ def ascend_names(star_module: str) -> dict[str, str]:
     if star_module not in ASCEND_STAR_IMPORTS:
         return {}
     return {
-        **ASCEND_LEAKS,
+        **ASCEND_REEXPORTS,
         "npu_config_proto": f"{star_module}.npu_config_proto",
         "npu_rnn": star_module.removesuffix("npu_init") + ASCEND_RNN,
         # The import lacks these, but Ascend's documented example uses them as if it did not.

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
-Tell = Callable[[str, str], None]
+PathCallback = Callable[[str, str], None]
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,8 @@ class _Patterns:
 class Finder:
     exclude: GitIgnoreSpec
     use_gitignore: bool
-    on_error: Tell
-    on_skip: Tell
+    on_error: PathCallback
+    on_skip: PathCallback
 
     def find(self, paths: Iterable[str]) -> Iterator[str]:
         """Yields the files named, and the scripts and notebooks in the folders named, each once."""
@@ -46,11 +46,11 @@ class Finder:
         """Yields each file's path as it is shown, and its real path."""
         real_root = os.path.join(os.path.realpath(root), "")
         bases = {real_root, os.path.join(os.getcwd(), "")} if len(self.exclude) else set()
-        excludes = _sparing(real_root, [_Patterns(base, self.exclude) for base in bases])
+        excludes = _not_excluding(real_root, [_Patterns(base, self.exclude) for base in bases])
         above = [p for folder in _folders_above(real_root) for p in self._gitignore(folder)]
         shown_root = "" if Path(root) == Path() else str(Path(root))
 
-        pending = [(shown_root, real_root, _sparing(real_root, above))]
+        pending = [(shown_root, real_root, _not_excluding(real_root, above))]
         while pending:
             shown, real, inherited = pending.pop()
             try:
@@ -111,7 +111,7 @@ def _folders_above(folder: str) -> list[str]:
     return []
 
 
-def _sparing(root: str, candidates: list[_Patterns]) -> list[_Patterns]:
+def _not_excluding(root: str, candidates: list[_Patterns]) -> list[_Patterns]:
     """Drops what would leave out the very folder that the user named."""
     return [p for p in candidates if p.folder == root or not p.verdict(root)]
 

@@ -10,7 +10,7 @@ from ..pipeline.outcome import Entry
 _UNSAFE = " (unsafe: --unsafe-fixes applies it)"
 
 
-class Format(Protocol):
+class OutputFormat(Protocol):
     """Each method yields the lines to print now."""
 
     def finding(self, path: str, entry: Entry) -> Iterator[str]: ...
@@ -75,7 +75,7 @@ class Json:
         yield json.dumps({**document, "changed": changed, "unchanged": unchanged}, indent=2)
 
 
-FORMATS: dict[str, type[Format]] = {"text": Text, "json": Json, "github": GitHub}
+FORMATS: dict[str, type[OutputFormat]] = {"text": Text, "json": Json, "github": GitHub}
 
 
 def _messages(entry: Entry) -> Iterator[tuple[str, str]]:

@@ -27,7 +27,7 @@ def name_for(module: Module, wanted: str) -> str:
 
     List `wanted` in the finding's `needs`, and `update` imports it under that name.
     """
-    return module.once(_choose_name, wanted)
+    return module.cached(_choose_name, wanted)
 
 
 def update(module: Module, applied: list[Finding]) -> list[Edit]:

@@ -26,7 +26,7 @@ class Rewrite:
     """From TensorFlow's `function` to `npu_rnn`'s `loop`, which has the same parameters."""
 
     code: str
-    function: known_names.Function
+    function: known_names.KnownFunction
     loop: str
     cells: tuple[str, ...]
     """The parameters that take cells."""
@@ -40,8 +40,8 @@ class Rewrite:
 class _Plan:
     """The folds on each side of a call. None stands for a list that is kept."""
 
-    before: inputs.Input | None
-    after: outputs.Output | None
+    before: inputs.InputFold | None
+    after: outputs.OutputFold | None
 
 
 def check(module: Module, rewrite: Rewrite) -> Iterator[Finding]:
@@ -65,7 +65,7 @@ def _finding(module: Module, rewrite: Rewrite, call: cst.Call) -> Finding:
     is_plain = all(value_kinds.outputs_one_tensor(module, cell.value) for cell in cells)
     plan = _plan(module, call, steps.value, is_plain)
     if not is_plain and (on_ascend or (plan.after and plan.after.is_stacked)):
-        notes.append(hazards.about_a_cell(module, _ONE_OUTPUT))
+        notes.append(hazards.with_verify_hint(module, _ONE_OUTPUT))
     if on_ascend and not (is_plain or stacking.cut(module, module.flow.value(steps.value))):
         notes.append(_ONE_INPUT)
 
@@ -81,7 +81,7 @@ def _finding(module: Module, rewrite: Rewrite, call: cst.Call) -> Finding:
     )
 
 
-def _identify(module: Module, call: cst.Call, function: known_names.Function) -> list[str]:
+def _identify(module: Module, call: cst.Call, function: known_names.KnownFunction) -> list[str]:
     """Declines a look-alike, and returns a warning for the project's own copy."""
     tree, names = module.tree, module.names
     for node in tree.ancestors(call):
@@ -89,7 +89,7 @@ def _identify(module: Module, call: cst.Call, function: known_names.Function) ->
             raise Declined(
                 f"it is inside the project's own {node.name.value}, line {tree.line(node.name)}"
             )
-    if line := module.once(_patched_on_line, function):
+    if line := module.cached(_patched_on_line, function):
         raise Declined(f"line {line} replaces {function.name} with something else")
     if names.must_be(call.func, function):
         return []
@@ -104,7 +104,7 @@ def _identify(module: Module, call: cst.Call, function: known_names.Function) ->
     ]
 
 
-def _patched_on_line(module: Module, function: known_names.Function) -> int | None:
+def _patched_on_line(module: Module, function: known_names.KnownFunction) -> int | None:
     for node in module.tree.all(cst.Attribute):
         is_replaced = node.attr.value == function.name and module.flow.is_written(node)
         if is_replaced and any(module.names.paths(node)):
@@ -113,7 +113,7 @@ def _patched_on_line(module: Module, function: known_names.Function) -> int | No
 
 
 def required_arguments(
-    call: cst.Call, function: known_names.Function, required: tuple[str, ...]
+    call: cst.Call, function: known_names.KnownFunction, required: tuple[str, ...]
 ) -> list[cst.Arg]:
     """Whatever `*` and `**` pass after these arguments means the same to the loop."""
     star = next((i for i, argument in enumerate(call.args) if argument.star), len(call.args))
@@ -145,12 +145,12 @@ def _plan(module: Module, call: cst.Call, steps: cst.BaseExpression, is_plain: b
 
 def _fold_outputs(
     module: Module, call: cst.Call, axis: int, is_plain: bool
-) -> outputs.Output | None:
+) -> outputs.OutputFold | None:
     folded = outputs.fold(module, call, axis)
     if folded is None or is_plain:
         return folded
     # If the cell gives a tuple, so does the loop, and `outputs[-1]` would quietly pick from that.
-    if folded.is_indexed or (folded.is_stacked and module.once(value_kinds.mentions_other_cells)):
+    if folded.is_indexed or (folded.is_stacked and module.cached(value_kinds.mentions_other_cells)):
         return None
     return folded
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from .core import Migration
 
 Status = Literal["fixed", "fixable", "unsafe", "declined"]
-Placer = Callable[[int, int], tuple[int | None, int, int]]
+Locator = Callable[[int, int], tuple[int | None, int, int]]
 """From a line and column of the core's text to the user's cell, line and column."""
 
 
@@ -95,7 +95,7 @@ def _examine_notebook(source: Source, options: Options) -> Outcome:
     old.check_syntax()
 
     migration = _migrate(old.code, options, old.cell_starts)
-    entries += _entries(migration.findings, _placer(old), options)
+    entries += _entries(migration.findings, _locator(old), options)
     if not migration.edits:
         return Outcome(entries)
 
@@ -110,8 +110,8 @@ def _examine_notebook(source: Source, options: Options) -> Outcome:
             raise FileError("a bug in tfnpu-migrate: a second pass would change its rewrite")
         remaining = again.remaining
 
-    later = _entries(migration.applied, _placer_after(old, migration), options, "fixed")
-    later += _entries(remaining, _placer(new), options) + _hidden_calls(new, options)
+    later = _entries(migration.applied, _locator_after(old, migration), options, "fixed")
+    later += _entries(remaining, _locator(new), options) + _hidden_calls(new, options)
     return Outcome(entries, Change(source, source.encode(text), edits, later))
 
 
@@ -121,11 +121,11 @@ def _migrate(text: str, options: Options, cell_starts: tuple[int, ...] = ()) -> 
     return migrate(text, options, cell_starts)
 
 
-def _placer(notebook: Notebook) -> Placer:
+def _locator(notebook: Notebook) -> Locator:
     return lambda line, column: notebook.place(notebook.offset(line, column))
 
 
-def _placer_after(old: Notebook, migration: "Migration") -> Placer:
+def _locator_after(old: Notebook, migration: "Migration") -> Locator:
     lines = Lines(migration.text)
     first_lines = [lines.place(start)[0] for start in migration.cell_starts]
 
@@ -138,7 +138,7 @@ def _placer_after(old: Notebook, migration: "Migration") -> Placer:
 
 def _entries(
     findings: Iterable[Finding],
-    place: Placer,
+    place: Locator,
     options: Options,
     applied: Status = "fixable",
 ) -> list[Entry]:

@@ -38,13 +38,13 @@ class Uses:
 
     ties: dict[str, list[cst.BaseExpression]] = field(default_factory=lambda: defaultdict(list))
     """Names that only the adapter has, with the places that read them."""
-    leaks: dict[Import, set[str]] = field(default_factory=lambda: defaultdict(set))
+    reexports: dict[Import, set[str]] = field(default_factory=lambda: defaultdict(set))
     """Names from elsewhere, under the star import that passes them on."""
     unexplained: set[str] = field(default_factory=set)
     """Names that are taken to come from another star import."""
 
 
-def of(module: Module) -> list[Import]:
+def imports_in(module: Module) -> list[Import]:
     """In the order of the text."""
     nodes: list[Import] = [*module.tree.all(cst.Import), *module.tree.all(cst.ImportFrom)]
     return sorted((n for n in nodes if any(map(is_huaweis, _sources(n)))), key=module.tree.span)
@@ -69,7 +69,7 @@ def is_under_try(module: Module, node: cst.CSTNode) -> bool:
     )
 
 
-def leaked_path(node: Import, name: str) -> str | None:
+def reexported_path(node: Import, name: str) -> str | None:
     """Where a name of `npu_init` really comes from, if that is not the adapter."""
     if not (
         isinstance(node, cst.ImportFrom) and module_of(node) in known_names.ASCEND_STAR_IMPORTS
@@ -77,22 +77,22 @@ def leaked_path(node: Import, name: str) -> str | None:
         return None
     if name == "tf" and module_of(node).startswith("npu_device"):
         return "tensorflow.compat.v1"
-    return known_names.ASCEND_LEAKS.get(name)
+    return known_names.ASCEND_REEXPORTS.get(name)
 
 
 def uses(module: Module) -> Uses:
     found = Uses()
     taken = module.options.taken_by_importers or frozenset()
     taken |= _exported(module)
-    for node in of(module):
+    for node in imports_in(module):
         for name, path in imported_names(node):
-            if is_huaweis(path) and not leaked_path(node, path.rpartition(".")[2]):
+            if is_huaweis(path) and not reexported_path(node, path.rpartition(".")[2]):
                 for read in module.flow.reads(name):
                     if any(binding.node is node for binding in module.names.bindings(read)):
                         _tie(module, found, read)
                 if name in taken:
                     found.ties[f"{name} (for other files)"] = []
-    if stars := [node for node in of(module) if is_star(node)]:
+    if stars := [node for node in imports_in(module) if is_star(node)]:
         _add_star_uses(module, stars, taken, found)
     return found
 
@@ -126,18 +126,18 @@ def _tie(module: Module, found: Uses, read: cst.Name) -> None:
 def _add_star_uses(module: Module, stars: list[Import], taken: frozenset[str], found: Uses) -> None:
     others = [star for star in module.names.star_imports if star not in stars]
     # Of Huawei's modules, only `npu_init` has names that are known here.
-    is_all_known = all(leaked_path(star, "os") for star in stars)
+    is_all_known = all(reexported_path(star, "os") for star in stars)
     for read in _global_reads(module):
         name, is_unbound = read.value, not module.names.bindings(read)
-        leaking = [star for star in stars if leaked_path(star, name)]
-        if leaking and (name != "atexit" or is_unbound):
-            for star in leaking:
+        reexporting = [star for star in stars if reexported_path(star, name)]
+        if reexporting and (name != "atexit" or is_unbound):
+            for star in reexporting:
                 if _may_see(module, read, star):
-                    found.leaks[star].add(name)
+                    found.reexports[star].add(name)
         elif _OWN_NAME.fullmatch(name) and (is_unbound or name in _OVERWRITTEN):
             if any(_may_see(module, read, star) for star in stars):
                 _tie(module, found, read)
-        elif is_unbound and name not in _ALWAYS_BOUND and not module.is_word_of_a_magic(read):
+        elif is_unbound and name not in _ALWAYS_BOUND and not module.is_name_in_a_magic(read):
             if others and is_all_known:
                 found.unexplained.add(name)
             else:
@@ -150,9 +150,9 @@ def _add_star_uses(module: Module, stars: list[Import], taken: frozenset[str], f
             if any(module.tree.span(b.node) > module.tree.span(star) for b in bindings):
                 continue
             is_free = not bindings and name not in _ALWAYS_BOUND
-            if leaked_path(star, name):
-                if not _is_imported_alike(bindings, name, star):
-                    found.leaks[star].add(name)
+            if reexported_path(star, name):
+                if not _is_same_import(bindings, name, star):
+                    found.reexports[star].add(name)
             elif is_free and (_OWN_NAME.fullmatch(name) or not is_all_known):
                 found.ties[f"{name} (for other files)"] = []
 
@@ -181,13 +181,13 @@ def _may_see(module: Module, read: cst.Name, star: Import) -> bool:
             earlier += [binding] if is_sure else []
         elif is_sure and (in_function or done <= tree.span(read).start):
             return False
-    return not _is_imported_alike(earlier, read.value, star)
+    return not _is_same_import(earlier, read.value, star)
 
 
-def _is_imported_alike(bindings: list[metadata.Assignment], name: str, star: Import) -> bool:
+def _is_same_import(bindings: list[metadata.Assignment], name: str, star: Import) -> bool:
     """Whether the file had already imported the same thing as the star import gives."""
     return bool(bindings) and all(
         isinstance(binding.node, Import)
-        and (name, leaked_path(star, name)) in imported_names(binding.node)
+        and (name, reexported_path(star, name)) in imported_names(binding.node)
         for binding in bindings
     )

@@ -35,7 +35,7 @@ class _Effects:
 
 
 @dataclass(frozen=True)
-class Point:
+class InsertionPoint:
     before: cst.BaseStatement
     seed: cst.BaseStatement | None = None
     """An earlier statement that sets a seed."""
@@ -43,7 +43,7 @@ class Point:
     """There is more set-up among the first tensors, or after them."""
 
 
-def point(module: Module) -> Point | None:
+def insertion_point(module: Module) -> InsertionPoint | None:
     """None unless the file is an entry script that imports TensorFlow at its top level.
 
     Raises:
@@ -126,7 +126,7 @@ def _search(
     body: Sequence[cst.BaseStatement],
     seed: cst.BaseStatement | None,
     entered: tuple[cst.CSTNode, ...],
-) -> Point | None:
+) -> InsertionPoint | None:
     """As early as the set-up allows, because a call into another file may make tensors."""
     found = None
     for index, statement in enumerate(body):
@@ -140,10 +140,10 @@ def _search(
                 return inner
         if isinstance(statement, _Definition) and not effects.makes_tensors:
             continue
-        found = found or Point(statement, seed)
+        found = found or InsertionPoint(statement, seed)
         if effects.makes_tensors or _is_guard(statement):
             is_late = any(_effects(module, each).sets_up for each in body[index:])
-            return Point(found.before, found.seed, is_late)
+            return InsertionPoint(found.before, found.seed, is_late)
         if effects.sets_up or (not entered and _has_imports(module, statement)):
             found = None
         seed = statement if effects.seeds else seed
@@ -175,7 +175,7 @@ def _block_run_by(module: Module, statement: cst.BaseStatement) -> cst.IndentedB
 
 
 def _effects(module: Module, code: cst.CSTNode) -> _Effects:
-    return module.once(_find_effects, code)
+    return module.cached(_find_effects, code)
 
 
 def _find_effects(module: Module, code: cst.CSTNode) -> _Effects:

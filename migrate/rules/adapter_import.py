@@ -57,7 +57,7 @@ _DISABLE_V2 = ["from tensorflow.compat.v1 import disable_v2_behavior", "disable_
 
 
 def check(module: Module) -> Iterator[Finding]:
-    tree, found = module.tree, adapter.of(module)
+    tree, found = module.tree, adapter.imports_in(module)
     if not found:
         return
     uses = adapter.uses(module)
@@ -129,8 +129,8 @@ def _direct_imports(module: Module, node: adapter.Import, uses: adapter.Uses) ->
             for a in others
         ]
     members = {name: path.rpartition(".")[2] for name, path in imported_names(node)}
-    members |= {name: name for name in uses.leaks[node]}
-    paths = {name: adapter.leaked_path(node, member) for name, member in members.items()}
+    members |= {name: name for name in uses.reexports[node]}
+    paths = {name: adapter.reexported_path(node, member) for name, member in members.items()}
     lines = [needed_imports.import_of(path, name) for name, path in paths.items() if path]
     return sorted(lines, key=lambda line: (line.startswith("from"), line))
 

@@ -40,7 +40,7 @@ from ..loops.folding import value_kinds
 
 CODE = "NPU103"
 
-_HUAWEIS = known_names.Function(
+_HUAWEIS = known_names.KnownFunction(
     "npu_dynamic_rnn",
     tuple(f"{package}.{known_names.ASCEND_RNN}" for package in known_names.ASCEND_PACKAGES),
     known_names.STATIC_RNN.parameters,

@@ -38,7 +38,6 @@ from ..analysis.module import Module
 from ..base.errors import Declined
 from ..base.findings import Edit, Finding
 from ..fixes import needed_imports
-from ..loops import hazards
 
 CODE = "NPU003"
 
@@ -55,7 +54,7 @@ _PRIVATE_WEIGHTS = {
 
 
 def check(module: Module) -> Iterator[Finding]:
-    for reference in references.to(module, _NAME):
+    for reference in references.uses_of(module, _NAME):
         try:
             _require_swappable(module, reference)
         except Declined as reason:
@@ -78,7 +77,7 @@ def _require_swappable(module: Module, reference: references.Reference) -> None:
         raise Declined(f"`{module.tree.code(reference)}` is not sure to be tf.contrib's class")
     if module.options.target == "ascend":
         raise Declined(f"Huawei's package has no such cell; --target tfnpu writes tfnpu.{_NAME}")
-    if obstacle := module.once(_reliance_on_original):
+    if obstacle := module.cached(_reliance_on_original):
         raise Declined(obstacle)
 
 
@@ -88,7 +87,7 @@ def _reliance_on_original(module: Module) -> str | None:
         if attribute.attr.value in _PRIVATE_WEIGHTS and not _is_self(module, attribute.value):
             return f"line {tree.line(attribute)} uses a private weight that tfnpu's cell lacks"
     for tested in _tested_classes(module):
-        for origin in hazards.values_of(module).origins(tested):
+        for origin in module.value_graph.origins(tested):
             if isinstance(origin, references.Reference) and any(
                 path
                 and path.startswith("tensorflow.")
@@ -100,7 +99,7 @@ def _reliance_on_original(module: Module) -> str | None:
 
 
 def _is_self(module: Module, node: cst.BaseExpression) -> bool:
-    return hazards.values_of(module).classes.of_self(node) is not None
+    return module.value_graph.classes.of_self(node) is not None
 
 
 def _tested_classes(module: Module) -> Iterator[cst.BaseExpression]:

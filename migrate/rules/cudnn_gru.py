@@ -46,5 +46,5 @@ _MESSAGE = (
 
 
 def check(module: Module) -> Iterator[Finding]:
-    for reference in references.to(module, "CudnnGRU"):
+    for reference in references.uses_of(module, "CudnnGRU"):
         yield module.finding(reference, CODE, _MESSAGE)

@@ -39,5 +39,5 @@ _MESSAGE = (
 
 
 def check(module: Module) -> Iterator[Finding]:
-    for reference in references.to(module, "CuDNNGRU"):
+    for reference in references.uses_of(module, "CuDNNGRU"):
         yield module.finding(reference, CODE, _MESSAGE)

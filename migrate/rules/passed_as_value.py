@@ -31,7 +31,7 @@ CODE = "NPU008"
 
 def check(module: Module) -> Iterator[Finding]:
     for function in known_names.UNROLLED:
-        for reference in references.to(module, function.name):
+        for reference in references.uses_of(module, function.name):
             if not references.call_of(module, reference):
                 yield module.finding(
                     reference,

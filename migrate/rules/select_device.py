@@ -57,10 +57,14 @@ def check(module: Module) -> Iterator[Finding]:
     for call in placers:
         if module.names.path_of(call.func) == _OPEN and not adapter.is_under_try(module, call):
             yield from _replace_open(module, call)
-    if placers or sessions.makers(module) or any(map(adapter.is_for_sessions, adapter.of(module))):
+    if (
+        placers
+        or sessions.makers(module)
+        or any(map(adapter.is_for_sessions, adapter.imports_in(module)))
+    ):
         return
     try:
-        point = start_up.point(module)
+        point = start_up.insertion_point(module)
     except Declined as why:
         yield module.finding(module.tree.root.body[0], CODE, f"select_device not added: {why}")
         return
@@ -79,7 +83,7 @@ def _call(module: Module, arguments: str = "") -> str:
     return f"{needed_imports.name_for(module, 'tfnpu')}.select_device({arguments})"
 
 
-def _notes(module: Module, point: start_up.Point) -> tuple[str, ...]:
+def _notes(module: Module, point: start_up.InsertionPoint) -> tuple[str, ...]:
     notes = []
     if point.seed:
         notes.append(
@@ -128,13 +132,13 @@ def _replace_open(module: Module, call: cst.Call) -> Iterator[Finding]:
     yield module.finding(whole, CODE, message, fix, notes=notes, needs=("tfnpu",))
 
 
-def _later_point(module: Module, opening: cst.CSTNode) -> start_up.Point | None:
+def _later_point(module: Module, opening: cst.CSTNode) -> start_up.InsertionPoint | None:
     """Where a top-level `open` can move to, to follow the set-up that GPUs need."""
     tree, line = module.tree, module.tree.statement(opening)
     if not (isinstance(line, cst.SimpleStatementLine) and line in tree.root.body):
         return None
     try:
-        point = start_up.point(module) if len(line.body) == 1 else None
+        point = start_up.insertion_point(module) if len(line.body) == 1 else None
     except Declined:
         return None
     return point if point and tree.span(point.before) > tree.span(line) else None

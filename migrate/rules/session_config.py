@@ -48,7 +48,7 @@ from ..base.errors import Declined
 from ..base.findings import Edit, Finding
 from ..fixes import editing, needed_imports
 from ..placement import sessions
-from ..placement.sessions import Maker
+from ..placement.sessions import SessionMaker
 
 CODE = "NPU101"
 
@@ -77,7 +77,7 @@ def check(module: Module) -> Iterator[Finding]:
             yield module.finding(call, CODE, message, tuple(fix), needs=("tfnpu",))
 
 
-def _finding(module: Module, call: cst.Call, maker: Maker) -> Finding | None:
+def _finding(module: Module, call: cst.Call, maker: SessionMaker) -> Finding | None:
     tree, config = module.tree, _config(call, maker)
     needs, notes = ["tfnpu"], []
     if config is not None and not _is_none(config):
@@ -115,7 +115,7 @@ def _function(module: Module) -> str:
     return f"{needed_imports.name_for(module, 'tfnpu')}.session_config"
 
 
-def _config(call: cst.Call, maker: Maker) -> cst.BaseExpression | None:
+def _config(call: cst.Call, maker: SessionMaker) -> cst.BaseExpression | None:
     is_counted = True
     for position, argument in enumerate(call.args):
         is_counted &= not (argument.star or argument.keyword)
@@ -125,7 +125,7 @@ def _config(call: cst.Call, maker: Maker) -> cst.BaseExpression | None:
     return None
 
 
-def _default(module: Module, call: cst.Call, maker: Maker, needs: list[str]) -> str:
+def _default(module: Module, call: cst.Call, maker: SessionMaker, needs: list[str]) -> str:
     """What stands for no config."""
 
     def beside(package: str, otherwise: str) -> str:
@@ -146,7 +146,7 @@ def _default(module: Module, call: cst.Call, maker: Maker, needs: list[str]) -> 
     return f"{_function(module)}()"
 
 
-def _through_options(module: Module, call: cst.Call, maker: Maker) -> list[Edit]:
+def _through_options(module: Module, call: cst.Call, maker: SessionMaker) -> list[Edit]:
     """For a call whose config, if any, is behind a star."""
     starred = [argument for argument in call.args if argument.star]
     options = starred[-1].value
@@ -186,7 +186,7 @@ def _changed_later(module: Module, config: cst.BaseExpression) -> int | None:
 
 def _is_replaceable(module: Module, call: cst.Call) -> bool:
     """Huawei's function changes its argument, and ours returns a copy."""
-    if module.names.path_of(call.func) not in _HUAWEIS or module.once(_picks_an_optimizer):
+    if module.names.path_of(call.func) not in _HUAWEIS or module.cached(_picks_an_optimizer):
         return False
     if not call.args:
         return True

@@ -45,5 +45,5 @@ _MESSAGE = (
 
 
 def check(module: Module) -> Iterator[Finding]:
-    for reference in references.to(module, "stack_bidirectional_rnn"):
+    for reference in references.uses_of(module, "stack_bidirectional_rnn"):
         yield module.finding(reference, CODE, _MESSAGE)

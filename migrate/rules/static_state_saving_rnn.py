@@ -39,5 +39,5 @@ _MESSAGE = (
 
 
 def check(module: Module) -> Iterator[Finding]:
-    for reference in references.to(module, "static_state_saving_rnn"):
+    for reference in references.uses_of(module, "static_state_saving_rnn"):
         yield module.finding(reference, CODE, _MESSAGE)

@@ -88,7 +88,7 @@ def _on_the_next_line(
     first = unpacked[0] if unpacked else None
     # A variable of our own would show up in a class, in `locals()` and among a module's names.
     may_add_names = flow.is_local(call) and not flow.is_reflected(call)
-    outputs = module.once(_unused_name, "outputs")
+    outputs = module.cached(_unused_name, "outputs")
 
     code = tree.code(first) if first else ""
     # The other targets must neither read nor rebind this one.
@@ -111,7 +111,7 @@ def _on_the_next_line(
             rebuilt = ", ".join([unstack.of(items[0]), *items[1:]])
             return [editing.add_line_after(tree, line, f"{name} = {rebuilt}")]
         case cst.Return() if may_add_names:
-            names = ", ".join(module.once(_unused_name, state) for state in states)
+            names = ", ".join(module.cached(_unused_name, state) for state in states)
             start = tree.span(statement).start
             return [
                 Edit(start, start + len("return"), f"{outputs}, {names} ="),

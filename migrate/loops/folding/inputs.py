@@ -14,7 +14,7 @@ from . import stacking, value_kinds
 _NO_CODE = re.compile(r"(?:\s|#[^\r\n]*[\r\n])*")
 
 
-class Input(NamedTuple):
+class InputFold(NamedTuple):
     """Edits after which the call's argument is a tensor with its steps on `axis`."""
 
     edits: list[Edit]
@@ -24,7 +24,7 @@ class Input(NamedTuple):
     """How the folded code spelled `tf.unstack`, if it did."""
 
 
-def choices(module: Module, call: cst.Call, steps: cst.BaseExpression) -> list[Input]:
+def choices(module: Module, call: cst.Call, steps: cst.BaseExpression) -> list[InputFold]:
     """The ways to fold the code that made `steps`, the one that removes the most first."""
     node = _sole_value(module, steps)
     cut = stacking.cut(module, node) if node else None
@@ -32,7 +32,7 @@ def choices(module: Module, call: cst.Call, steps: cst.BaseExpression) -> list[I
         return []
     if value_kinds.may_be_list(module, cut.tensor):  # A loop would take it for a nest.
         return []
-    if node is not steps and module.once(_changes_in_place, module.tree.code(cut.tensor)):
+    if node is not steps and module.cached(_changes_in_place, module.tree.code(cut.tensor)):
         return []
     if cut.length is not None and not _is_plain(module, cut.length):
         return []
@@ -40,7 +40,7 @@ def choices(module: Module, call: cst.Call, steps: cst.BaseExpression) -> list[I
     static = cut.length is None or _is_declared(module, cut)
     direct = _replace(module, call, steps, node, cut.tensor)
     unstack = _spelling(module, node)
-    found = [Input(direct, cut.axis, static, unstack)]
+    found = [InputFold(direct, cut.axis, static, unstack)]
 
     transpose = _sole_value(module, cut.tensor)
     operand = stacking.swapped(module, transpose) if transpose else None
@@ -54,7 +54,7 @@ def choices(module: Module, call: cst.Call, steps: cst.BaseExpression) -> list[I
         edits = [editing.remove_line(module.tree, module.tree.statement(transpose)), *direct]
     else:
         return found
-    return [Input(edits, 1 - cut.axis, static, unstack), *found]
+    return [InputFold(edits, 1 - cut.axis, static, unstack), *found]
 
 
 def _sole_value(module: Module, node: cst.BaseExpression) -> cst.BaseExpression | None:

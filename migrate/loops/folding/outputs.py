@@ -12,17 +12,17 @@ from .. import hazards
 from . import call_site, stacking
 
 
-class Output(NamedTuple):
+class OutputFold(NamedTuple):
     edits: list[Edit]
     needs_static_steps: bool = False
     is_indexed: bool = False
     is_stacked: bool = False
 
 
-def fold(module: Module, call: cst.Call, axis: int) -> Output | None:
+def fold(module: Module, call: cst.Call, axis: int) -> OutputFold | None:
     """Edits for outputs with their steps on `axis`, or None if some use needs a list."""
     if call_site.ignores_outputs(module, call):
-        return Output([])
+        return OutputFold([])
     if selection := call_site.selected_outputs(module, call):
         return _fold_index(module, selection, axis)
 
@@ -42,7 +42,7 @@ def fold(module: Module, call: cst.Call, axis: int) -> Output | None:
     # The gradient to a stack leaves out the list's other uses. To the loop's tensor it would not.
     if len(uses) > 1 and any(use.is_stacked for use in uses) and hazards.exposes_gradients(module):
         return None
-    return Output(
+    return OutputFold(
         [edit for use in uses for edit in use.edits],
         any(use.needs_static_steps for use in uses),
         any(use.is_indexed for use in uses),
@@ -50,15 +50,15 @@ def fold(module: Module, call: cst.Call, axis: int) -> Output | None:
     )
 
 
-def _fold_index(module: Module, outputs: cst.BaseExpression, axis: int) -> Output | None:
+def _fold_index(module: Module, outputs: cst.BaseExpression, axis: int) -> OutputFold | None:
     subscript = module.tree.parent(outputs)
     if call_site.literal_index(module, outputs) is None or not isinstance(subscript, cst.Subscript):
         return None
     bracket = module.tree.span(subscript.lbracket).start
-    return Output([Edit(bracket, bracket + 1, "[:, ")] if axis else [], is_indexed=True)
+    return OutputFold([Edit(bracket, bracket + 1, "[:, ")] if axis else [], is_indexed=True)
 
 
-def _fold_join(module: Module, call: cst.Call, reader: cst.Name, axis: int) -> Output | None:
+def _fold_join(module: Module, call: cst.Call, reader: cst.Name, axis: int) -> OutputFold | None:
     join = stacking.join(module, reader)
     if join is None or join.axis not in (0, 1):
         return None
@@ -66,7 +66,7 @@ def _fold_join(module: Module, call: cst.Call, reader: cst.Name, axis: int) -> O
         edits = _replace(module, call, join.node, reader)
     else:
         edits = _fold_transposed(module, call, join.node, reader)
-    return None if edits is None else Output(edits, needs_static_steps=True, is_stacked=True)
+    return None if edits is None else OutputFold(edits, needs_static_steps=True, is_stacked=True)
 
 
 def _fold_transposed(

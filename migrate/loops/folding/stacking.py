@@ -84,7 +84,7 @@ def call_around(module: Module, node: cst.BaseExpression) -> cst.Call | None:
     return call if isinstance(call, cst.Call) else None
 
 
-def arguments(module: Module, node: cst.CSTNode, function: known_names.Function) -> _Arguments:
+def arguments(module: Module, node: cst.CSTNode, function: known_names.KnownFunction) -> _Arguments:
     """What `node` passes to `function`, directly or through a plain wrapper, apart from None.
 
     Empty unless `node` is such a call and can be taken away: a `name` may be looked up.
@@ -113,7 +113,7 @@ def integer(module: Module, node: cst.BaseExpression | None) -> int | None:
 
 def _integers(module: Module, node: cst.BaseExpression | None) -> list[int | None] | None:
     """A list or tuple of integers; or one integer, which TensorFlow takes for such a list."""
-    if node is None or (isinstance(node, cst.Name) and module.once(_may_be_mutated, node.value)):
+    if node is None or (isinstance(node, cst.Name) and module.cached(_may_be_mutated, node.value)):
         return None
     value = module.flow.constant(node)
     if not isinstance(value, cst.List | cst.Tuple):
@@ -168,7 +168,9 @@ def _values(call: cst.Call, parameters: tuple[str, ...]) -> _Arguments:
     return {name: argument.value for name, argument in bind_arguments(call, parameters).items()}
 
 
-def _through_wrapper(module: Module, call: cst.Call, function: known_names.Function) -> _Arguments:
+def _through_wrapper(
+    module: Module, call: cst.Call, function: known_names.KnownFunction
+) -> _Arguments:
     """The arguments that reach `function` if `call` is of a plain wrapper; otherwise none."""
     wrapper = module.names.function(call.func)
     inner = _only_returned_call(wrapper) if wrapper else None

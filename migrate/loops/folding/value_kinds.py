@@ -45,7 +45,7 @@ def is_dotted_name(code: str) -> bool:
 
 def may_be_list(module: Module, node: cst.BaseExpression) -> bool:
     """Whether anything in the file suggests a Python list where a tensor is usual."""
-    cleared = module.once(_cleared)
+    cleared = module.cached(_cleared)
     seen, pending = set(), [node]
     while pending:
         node = pending.pop()
@@ -152,14 +152,14 @@ def _sources(module: Module, node: cst.BaseExpression) -> list[cst.BaseExpressio
         case cst.Subscript(value=cst.Call() as call) if _is_unrolled(module, call):
             return [call]
         case cst.Attribute():
-            return module.once(_attribute_values).get(node.attr.value, [])
+            return module.cached(_attribute_values).get(node.attr.value, [])
         case cst.Call() if function := module.names.function(node.func):
-            return module.once(_returned_values).get(function, [])
+            return module.cached(_returned_values).get(function, [])
         case cst.Name() if write := module.flow.last_write(node):
             if assignment := module.flow.assignment(write):
                 return [assignment.value]
             if isinstance(parameter := module.tree.parent(write), cst.Param):
-                return module.once(_passed_values, parameter)
+                return module.cached(_passed_values, parameter)
     return []
 
 

@@ -6,29 +6,22 @@ differentiates. A false alarm leaves a call for its author to move; a miss would
 their numbers.
 """
 
-from typing import TYPE_CHECKING
-
 import libcst as cst
 
-from ...analysis.value_graph import Values
+from ...analysis.module import Module
 from ...base.errors import Declined
 from .cells import Cells
 from .gradients import Gradients
 from .verdict import Assumption, Hazard
 
-if TYPE_CHECKING:
-    from ...analysis.module import Module
-
-__all__ = ["about_a_cell", "assess", "exposes_gradients", "values_of"]
-
 
 def assess(
-    module: "Module", call: cst.Call, cells: list[cst.BaseExpression], inputs: cst.BaseExpression
+    module: Module, call: cst.Call, cells: list[cst.BaseExpression], inputs: cst.BaseExpression
 ) -> list[str]:
     """Returns what must be assumed for `call` to move. Raises Declined if it has to stay."""
-    cell_checks, gradient_checks = module.once(_checks)
+    cell_checks, gradient_checks = module.cached(_checks)
     found = [
-        Assumption(about_a_cell(module, each.what)) if isinstance(each, Assumption) else each
+        Assumption(with_verify_hint(module, each.what)) if isinstance(each, Assumption) else each
         for cell in cells
         for each in cell_checks.check(cell)
     ]
@@ -39,24 +32,16 @@ def assess(
     return list(dict.fromkeys(each.what for each in found))
 
 
-def about_a_cell(module: "Module", assumption: str) -> str:
+def with_verify_hint(module: Module, assumption: str) -> str:
     """Adds the way to test an assumption, which works only for calls of tfnpu."""
     if module.options.target == "ascend":
         return assumption
     return f"{assumption}; `tfnpu verify SCRIPT` compares the loop with its unrolled form"
 
 
-def exposes_gradients(module: "Module") -> bool:
-    return module.once(_checks)[1].are_exposed
+def exposes_gradients(module: Module) -> bool:
+    return module.cached(_checks)[1].are_exposed
 
 
-def values_of(module: "Module") -> Values:
-    return module.once(_values)
-
-
-def _values(module: "Module") -> Values:
-    return Values(module.tree, module.names, module.flow)
-
-
-def _checks(module: "Module") -> tuple[Cells, Gradients]:
-    return Cells(values_of(module)), Gradients(values_of(module))
+def _checks(module: Module) -> tuple[Cells, Gradients]:
+    return Cells(module.value_graph), Gradients(module.value_graph)

@@ -12,38 +12,40 @@ import libcst as cst
 from ...analysis import libraries
 from ...analysis.classes import is_super
 from ...analysis.names import module_of
-from ...analysis.value_graph import Instance, Place, Slot, Values, reach, text_of
-from .effects import Called, Effects, Given
+from ...analysis.value_graph import Instance, Place, Slot, ValueGraph, reachable, text_of
+from .effects import Called, Effects, MayBeCalled
 from .seeds import find_seed
 from .verdict import Assumption, Hazard, excerpt
 
 
 @dataclass(frozen=True)
-class _Lost:
+class _Unresolved:
     """The trail ends at something that may be any cell or function of the file."""
 
     node: cst.CSTNode
 
 
-_Found = Iterator[Hazard | Assumption | Called | Given | _Lost]
+_Found = Iterator[Hazard | Assumption | Called | MayBeCalled | _Unresolved]
 
 
 class Cells:
-    def __init__(self, values: Values) -> None:
-        self._values = values
-        self._tree = values.tree
-        self._names = values.names
-        self._classes = values.classes
-        self._effects = Effects(values)
+    def __init__(self, graph: ValueGraph) -> None:
+        self._graph = graph
+        self._tree = graph.tree
+        self._names = graph.names
+        self._classes = graph.classes
+        self._effects = Effects(graph)
         self._leads = cache(lambda lead: list(self._follow(lead)))
 
     def check(self, cell: cst.BaseExpression) -> Iterator[Hazard | Assumption]:
         patched = [Called(Slot("attribute", None, name)) for name in libraries.STEP_METHODS]
-        found = reach([Called(cell), *patched], self._leads)  # As in `cell.call = traced`.
+        found = reachable([Called(cell), *patched], self._leads)  # As in `cell.call = traced`.
         yield from (each for each in found if isinstance(each, Hazard | Assumption))
-        for lost in (each for each in found if isinstance(each, _Lost)):
-            name = self._quote(lost.node.name if isinstance(lost.node, cst.Param) else lost.node)
-            line = self._tree.line(lost.node)
+        for unresolved in (each for each in found if isinstance(each, _Unresolved)):
+            name = self._quote(
+                unresolved.node.name if isinstance(unresolved.node, cst.Param) else unresolved.node
+            )
+            line = self._tree.line(unresolved.node)
             if hazard := self._any_hazard:
                 yield Hazard(hazard.node, f"{hazard.what}; {name} on line {line} may lead there")
             yield self._assume(name)
@@ -57,12 +59,14 @@ class Cells:
         leads += [
             Called(call)
             for call in self._tree.all(cst.Call)
-            if call in self._values.outside_calls and self._names_a_cell(call.func)
+            if call in self._graph.outside_calls and self._names_a_cell(call.func)
         ]
-        return next((each for each in reach(leads, self._leads) if isinstance(each, Hazard)), None)
+        return next(
+            (each for each in reachable(leads, self._leads) if isinstance(each, Hazard)), None
+        )
 
     def _follow(self, lead: Place) -> _Found:
-        if not isinstance(lead, Called | Given):
+        if not isinstance(lead, Called | MayBeCalled):
             return
         match place := lead.place:
             case cst.FunctionDef() | cst.Lambda():
@@ -72,7 +76,7 @@ class Cells:
             case Instance():
                 yield from self._instance(place.of)
             case _:
-                for origin in self._values.origins(place):
+                for origin in self._graph.origins(place):
                     yield from self._origin(origin, certain=isinstance(lead, Called))
 
     def _origin(self, origin: Place, certain: bool) -> _Found:
@@ -84,7 +88,7 @@ class Cells:
             case cst.Name() | cst.Attribute():
                 yield from self._named(origin, certain)
             case cst.Param() if certain:
-                yield _Lost(origin)
+                yield _Unresolved(origin)
 
     def _instance(self, definition: cst.ClassDef) -> _Found:
         yield from map(
@@ -97,7 +101,7 @@ class Cells:
                 yield Called(Slot("attribute", owner, name))
         for ancestor in lineage if self._is_cell(definition) else ():
             for decorator in ancestor.decorators:
-                yield Given(decorator.decorator)
+                yield MayBeCalled(decorator.decorator)
 
         for base in self._classes.outside_bases(definition):
             if self._names.last_names(base) & libraries.ABSTRACT_BASES:
@@ -105,49 +109,49 @@ class Cells:
             if not (self._names_a_cell(base) or self._is_cell(definition)):
                 continue
             # The base has a step of its own, which may use whatever the subclass gives it.
-            if not any(map(libraries.is_tensorflow, self._values.paths(base))):
+            if not any(map(libraries.is_tensorflow, self._graph.paths(base))):
                 yield self._assume(self._quote(base))
             for method in self._classes.methods(definition):
                 if method.name.value not in libraries.SETUP_METHODS:
                     yield Called(method)
             for ancestor in lineage:
-                yield Given(Slot("arguments", ancestor))
+                yield MayBeCalled(Slot("arguments", ancestor))
                 yield from self._handed_to_base.get(ancestor, ())
             yield from self._seeded_instances(definition, base)
 
     @cached_property
-    def _handed_to_base(self) -> dict[cst.ClassDef, list[Given | Called | Hazard]]:
+    def _handed_to_base(self) -> dict[cst.ClassDef, list[MayBeCalled | Called | Hazard]]:
         """For each class, the arguments of a base's constructor and the attributes that it sets."""
-        handed: dict[cst.ClassDef, list[Given | Called | Hazard]] = {}
+        handed: dict[cst.ClassDef, list[MayBeCalled | Called | Hazard]] = {}
         for call in self._tree.all(cst.Call):
             owner = self._classes.around(call)
             if owner and "__init__" in self._names.last_names(call.func):
                 leads = handed.setdefault(owner, [])
                 leads += self._arguments(call, wraps=False)
                 bases = self._classes.outside_bases(owner)
-                leads += filter(None, [find_seed(self._values, call, base) for base in bases])
+                leads += filter(None, [find_seed(self._graph, call, base) for base in bases])
         for attribute in self._tree.all(cst.Attribute):
             owner = self._classes.of_self(attribute.value)
             if owner and libraries.CELL_ARGUMENT.search(attribute.attr.value):
-                handed.setdefault(owner, []).append(Given(attribute))
+                handed.setdefault(owner, []).append(MayBeCalled(attribute))
         return handed
 
     def _seeded_instances(self, definition: cst.ClassDef, base: cst.BaseExpression) -> _Found:
-        for call in self._values.sinks(Instance(definition)):
-            if isinstance(call, cst.Call) and (seed := find_seed(self._values, call, base)):
+        for call in self._graph.sinks(Instance(definition)):
+            if isinstance(call, cst.Call) and (seed := find_seed(self._graph, call, base)):
                 yield seed
 
     def _made_outside(self, call: cst.Call, certain: bool) -> _Found:
         """The value is the result of a call that cannot be followed."""
         called = self._names.last_names(call.func)
-        paths = self._values.paths(call.func)
+        paths = self._graph.paths(call.func)
         is_library = bool(paths) and all(map(libraries.is_tensorflow, paths))
         if not certain and not called & {"partial"} and not self._names_a_cell(call.func):
             if not is_library:
-                yield from map(Given, self._values.definitions(call))
+                yield from map(MayBeCalled, self._graph.definitions(call))
             if not any(name[0].isupper() for name in called):
                 return
-        if seed := find_seed(self._values, call):
+        if seed := find_seed(self._graph, call):
             yield seed
         if called & libraries.UPDATING_LAYERS or any(
             each.keyword and each.keyword.value == "activity_regularizer" for each in call.args
@@ -171,50 +175,50 @@ class Cells:
             yield self._unknown_call(call)
         elif called & {"getattr", "globals", "locals", "vars", "eval"}:
             if not self._names_library(call):
-                yield _Lost(call)
+                yield _Unresolved(call)
         elif paths and not is_python:
             yield self._assume(self._quote(call.func))
         elif not is_python:
             # A class that came as an argument, or a method of a container or of an outside object.
-            for origin in self._values.origins(call.func):
-                if isinstance(origin, cst.Attribute) and not self._values.paths(origin):
-                    yield _Lost(origin)
-                    yield Given(origin.value)
+            for origin in self._graph.origins(call.func):
+                if isinstance(origin, cst.Attribute) and not self._graph.paths(origin):
+                    yield _Unresolved(origin)
+                    yield MayBeCalled(origin.value)
                 elif isinstance(origin, cst.Name | cst.Attribute):
-                    if not self._values.paths(origin):
+                    if not self._graph.paths(origin):
                         yield from self._named(origin, certain)
-                    elif not any(map(libraries.is_tensorflow, self._values.paths(origin))):
+                    elif not any(map(libraries.is_tensorflow, self._graph.paths(origin))):
                         yield self._assume(self._quote(origin))
                     elif self._names.last_names(origin) & libraries.SEED_POSITIONS.keys():
-                        yield from filter(None, [find_seed(self._values, call, origin)])
+                        yield from filter(None, [find_seed(self._graph, call, origin)])
                 elif isinstance(origin, cst.Param | cst.Call):
                     yield from self._origin(origin, certain)
 
     def _names_library(self, call: cst.Call) -> bool:
         """`getattr(tf.nn, name)` cannot give one of the file's own."""
-        paths = self._values.paths(call.args[0].value) if call.args else []
+        paths = self._graph.paths(call.args[0].value) if call.args else []
         return any(map(libraries.is_tensorflow, paths))
 
-    def _arguments(self, call: cst.Call, wraps: bool) -> Iterator[Called | Given]:
+    def _arguments(self, call: cst.Call, wraps: bool) -> Iterator[Called | MayBeCalled]:
         for argument in call.args:
             keyword = argument.keyword.value if argument.keyword else ""
             if libraries.CELL_ARGUMENT.search(keyword) or (wraps and argument is call.args[0]):
                 yield Called(argument.value)
             elif not libraries.SETUP_ARGUMENT.search(keyword):
-                yield Given(argument.value)
+                yield MayBeCalled(argument.value)
 
     def _named(self, node: cst.Name | cst.Attribute, certain: bool) -> _Found:
         """The value is a builtin, an import, or an attribute that the file never sets."""
         name = node.value if isinstance(node, cst.Name) else node.attr.value
         effect = self._unknown_call(node)
-        if paths := self._values.paths(node):
+        if paths := self._graph.paths(node):
             for path in paths:
                 is_known = libraries.is_tensorflow(path) or self._is_standard(path)
                 if not is_known:
                     yield from [self._assume(self._quote(node))] if certain else ()
                 elif libraries.is_pure(path) or self._is_step_of_library(node, path):
                     continue
-                elif certain or libraries.NOTORIOUS.search(path):
+                elif certain or libraries.KNOWN_EFFECTS.search(path):
                     yield effect
         elif isinstance(node, cst.Name):
             if hasattr(builtins, name):
@@ -229,12 +233,12 @@ class Cells:
         elif certain and name not in libraries.PURE_METHODS:
             is_call = isinstance(self._tree.parent(node), cst.Call)
             is_own = is_super(node.value) or self._classes.of_self(node.value)
-            if libraries.NOTORIOUS.search(name) or (
+            if libraries.KNOWN_EFFECTS.search(name) or (
                 not is_own and (is_call or self._is_from_standard_library(node.value))
             ):
                 yield effect
             else:
-                yield _Lost(node)
+                yield _Unresolved(node)
 
     def _unknown_call(self, node: cst.BaseExpression) -> Hazard:
         name = self._quote(node)
@@ -251,9 +255,9 @@ class Cells:
         """Such as a random generator or a logger."""
         return any(
             self._is_standard(path) and not path.startswith(("argparse.", "collections."))
-            for origin in self._values.origins(node)
+            for origin in self._graph.origins(node)
             if isinstance(origin, cst.Call)
-            for path in self._values.paths(origin.func)
+            for path in self._graph.paths(origin.func)
         )
 
     @staticmethod
@@ -266,7 +270,7 @@ class Cells:
         return (
             any(map(self._names_a_cell, self._classes.outside_bases(definition)))
             or any(
-                self._values.sources(Slot("attribute", ancestor, member))
+                self._graph.sources(Slot("attribute", ancestor, member))
                 for ancestor in self._classes.lineage(definition)
                 for member in (*libraries.CELL_MEMBERS, "zero_state")
             )

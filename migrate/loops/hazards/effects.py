@@ -8,7 +8,7 @@ from libcst import metadata
 
 from ...analysis import libraries
 from ...analysis.classes import Function, is_super
-from ...analysis.value_graph import Instance, Place, Values, is_slot, reach
+from ...analysis.value_graph import Instance, Place, ValueGraph, is_slot, reachable
 from .seeds import find_seed
 from .verdict import Hazard, excerpt
 
@@ -21,24 +21,24 @@ class Called:
 
 
 @dataclass(frozen=True)
-class Given:
+class MayBeCalled:
     """The place is handed to code out of sight, which may call it at every step."""
 
     place: Place
 
 
-ONCE = "which a loop does not repeat at every step"
+_NOT_REPEATED = "which a loop does not repeat at every step"
 
-_Found = Iterator[Hazard | Called | Given]
+_Found = Iterator[Hazard | Called | MayBeCalled]
 _NEW_CONTAINERS = (cst.List, cst.Dict, cst.Set, cst.ListComp, cst.DictComp, cst.SetComp)
 
 
 class Effects:
-    def __init__(self, values: Values) -> None:
-        self._values = values
-        self._tree = values.tree
-        self._names = values.names
-        self._classes = values.classes
+    def __init__(self, graph: ValueGraph) -> None:
+        self._graph = graph
+        self._tree = graph.tree
+        self._names = graph.names
+        self._classes = graph.classes
         self._properties: dict[str, list[cst.FunctionDef]] = {}
         for function in self._tree.all(cst.FunctionDef):
             if self._classes.decorators(function) & libraries.PROPERTIES:
@@ -81,7 +81,9 @@ class Effects:
                     yield from self._operators(node)
 
     def _effect(self, node: cst.CSTNode, does: str) -> Hazard:
-        return Hazard(node, f"{does} {excerpt(self._tree.code(node))} in a cell's step, {ONCE}")
+        return Hazard(
+            node, f"{does} {excerpt(self._tree.code(node))} in a cell's step, {_NOT_REPEATED}"
+        )
 
     def _store(self, target: cst.BaseExpression) -> _Found:
         match target:
@@ -94,12 +96,12 @@ class Effects:
                 yield self._effect(target, "writes to")
 
     def _call(self, call: cst.Call, function: Function) -> _Found:
-        if seed := find_seed(self._values, call):
+        if seed := find_seed(self._graph, call):
             yield seed
         called = self._names.last_names(call.func)
         if "variable_scope" in called and self._may_name_new_variables(call):
             yield self._effect(call, "may name new variables with")
-        if call in self._values.outside_calls:
+        if call in self._graph.outside_calls:
             for argument in call.args:
                 keyword = argument.keyword.value if argument.keyword else ""
                 if keyword in ("out", "outputs_collections", "activity_regularizer"):
@@ -109,11 +111,11 @@ class Effects:
                 ):
                     yield Called(argument.value)
                 elif not libraries.SETUP_ARGUMENT.search(keyword):
-                    yield Given(argument.value)
+                    yield MayBeCalled(argument.value)
                 if called & libraries.ITERATING_BUILTINS:
                     yield from self._iterate(argument.value, function)
 
-            if isinstance(call.func, cst.Attribute) and not self._values.paths(call.func):
+            if isinstance(call.func, cst.Attribute) and not self._graph.paths(call.func):
                 owner, method = call.func.value, call.func.attr.value
                 if method in libraries.MUTATING_METHODS and self._is_new_container(owner):
                     return
@@ -123,13 +125,13 @@ class Effects:
                         yield Called(owner)
                     return
             is_discarded = isinstance(self._tree.parent(call), cst.Expr)
-            is_library = any(map(libraries.is_tensorflow, self._values.paths(call.func)))
+            is_library = any(map(libraries.is_tensorflow, self._graph.paths(call.func)))
             if is_discarded and not is_library and not called & libraries.PURE_METHODS:
                 yield self._effect(call.func, "calls")
-        for definition in self._values.definitions(call.func):
+        for definition in self._graph.definitions(call.func):
             if isinstance(definition, cst.ClassDef) and self._classes.methods(definition):
                 yield self._effect(call.func, "makes a new")
-        for origin in self._values.origins(call.func):
+        for origin in self._graph.origins(call.func):
             # A layer or cell from elsewhere that is made afresh may have new variables.
             if (
                 isinstance(origin, cst.Call)
@@ -147,7 +149,7 @@ class Effects:
         )
 
     def _read_property(self, attribute: cst.Attribute) -> _Found:
-        for source in self._values.origins(attribute):
+        for source in self._graph.origins(attribute):
             match source:
                 case cst.Call(func=cst.Name("property"), args=[cst.Arg(value=reader), *_]):
                     yield Called(reader)
@@ -159,7 +161,7 @@ class Effects:
 
     def _operators(self, node: cst.BaseExpression) -> _Found:
         """Indexing, arithmetic and `with` run methods that no call names."""
-        for held in self._values.definitions(node):
+        for held in self._graph.definitions(node):
             for method in self._classes.methods(held.of) if isinstance(held, Instance) else ():
                 name = method.name.value
                 is_special = name.startswith("__") and name.endswith("__")
@@ -170,21 +172,19 @@ class Effects:
         """Going through an iterator that was made before the step uses it up."""
         if not isinstance(iterable, cst.Name | cst.Attribute):
             return
-        for place in reach([iterable], self._aliases):
+        for place in reachable([iterable], self._aliases):
             if not isinstance(place, cst.GeneratorExp | cst.Call):
                 continue
             is_iterator = (
                 isinstance(place, cst.GeneratorExp)
                 or self._names.last_names(place.func) & libraries.ITERATORS
-                or self._generators.intersection(self._values.definitions(place.func))
+                or self._generators.intersection(self._graph.definitions(place.func))
             )
             if is_iterator and not self._tree.contains(function, place):
                 yield self._effect(iterable, "uses up the iterator")
 
     def _aliases(self, place: Place) -> Iterable[Place]:
-        return (
-            () if isinstance(place, (cst.Call, *_NEW_CONTAINERS)) else self._values.sources(place)
-        )
+        return () if isinstance(place, (cst.Call, *_NEW_CONTAINERS)) else self._graph.sources(place)
 
     def _is_new_container(self, node: cst.BaseExpression) -> bool:
         """Whether the node is a local variable that only ever holds a list or dict made there."""
@@ -224,7 +224,7 @@ class Effects:
 
     def _may_outlive_step(self, name: cst.Name) -> bool:
         """Whether `name += ...` may change a list or array in place, not rebind a tensor."""
-        for place in reach([name], self._same_objects):
+        for place in reachable([name], self._same_objects):
             match place:
                 case cst.Name() if self._names.bindings(place):
                     if self._classes.of_self(place) or not self._is_local(place):
@@ -237,8 +237,8 @@ class Effects:
         match place:
             case cst.Attribute():
                 return [place.value]
-            case cst.Call() if place in self._values.outside_calls:
-                is_method = isinstance(place.func, cst.Attribute) and not self._values.paths(
+            case cst.Call() if place in self._graph.outside_calls:
+                is_method = isinstance(place.func, cst.Attribute) and not self._graph.paths(
                     place.func
                 )
                 if is_method and self._names.last_names(place.func) & libraries.PURE_METHODS:
@@ -246,15 +246,15 @@ class Effects:
                 is_getattr = "getattr" in self._names.last_names(place.func)
                 return [argument.value for argument in place.args[:1] if is_getattr]
             case cst.Call():
-                is_step = any(isinstance(d, Instance) for d in self._values.definitions(place.func))
-                return () if is_step else self._values.sources(place)
+                is_step = any(isinstance(d, Instance) for d in self._graph.definitions(place.func))
+                return () if is_step else self._graph.sources(place)
             case cst.BinaryOperation():
                 return ()
             case cst.Param():
                 match self._tree.parent(self._tree.parent(place)):
                     case cst.FunctionDef(name=cst.Name(name)) if name in libraries.STEP_METHODS:
                         return ()
-        return () if is_slot(place, "contents") else self._values.sources(place)
+        return () if is_slot(place, "contents") else self._graph.sources(place)
 
 
 def _decorators(function: Function) -> Iterable[cst.CSTNode]:

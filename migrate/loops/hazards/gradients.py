@@ -7,7 +7,7 @@ from functools import cached_property
 import libcst as cst
 
 from ...analysis import libraries
-from ...analysis.value_graph import PASSED, Definition, Place, Slot, Values, is_slot, reach
+from ...analysis.value_graph import PASSED, Definition, Place, Slot, ValueGraph, is_slot, reachable
 from .verdict import Assumption, Hazard, excerpt
 
 # For each function, the position and keywords of what it differentiates with respect to.
@@ -36,10 +36,10 @@ _Visit = tuple[Place, cst.Call | None]
 
 
 class Gradients:
-    def __init__(self, values: Values) -> None:
-        self._values = values
-        self._tree = values.tree
-        self._names = values.names
+    def __init__(self, graph: ValueGraph) -> None:
+        self._graph = graph
+        self._tree = graph.tree
+        self._names = graph.names
         self._calls: dict[cst.Call, set[str]] = {}
         """Each call that differentiates, with the functions that it may reach."""
         self._indirect: set[cst.Call] = set()
@@ -74,32 +74,32 @@ class Gradients:
                 if isinstance(parent, cst.Attribute) or not (names := self._function_names(node)):
                     continue
                 if isinstance(parent, cst.Call):
-                    if parent in self._values.outside_calls or self._is_any_method(node):
+                    if parent in self._graph.outside_calls or self._is_any_method(node):
                         self._calls.setdefault(parent, set()).update(names)
                 elif (
-                    any(map(libraries.is_tensorflow, self._values.paths(node)))
+                    any(map(libraries.is_tensorflow, self._graph.paths(node)))
                     or "gradient" in names
                 ):
                     self._find_indirect_calls(node, names)
 
     def _is_any_method(self, node: cst.BaseExpression) -> bool:
         """`opt.minimize` may be TensorFlow's even if the file has a method of that name."""
-        return isinstance(node, cst.Attribute) and not self._values.classes.of_self(node.value)
+        return isinstance(node, cst.Attribute) and not self._graph.classes.of_self(node.value)
 
     def _function_names(self, node: cst.Name | cst.Attribute) -> set[str]:
-        if isinstance(node, cst.Name) and not self._values.paths(node):
+        if isinstance(node, cst.Name) and not self._graph.paths(node):
             is_call = isinstance(self._tree.parent(node), cst.Call)
             return {node.value} & _SOURCES.keys() if is_call else set()
-        if any(path.startswith(("numpy.", "scipy.")) for path in self._values.paths(node)):
+        if any(path.startswith(("numpy.", "scipy.")) for path in self._graph.paths(node)):
             return set()
         return self._names.last_names(node) & _SOURCES.keys()
 
     def _find_indirect_calls(self, reference: cst.BaseExpression, names: set[str]) -> None:
-        for place in reach([reference], self._values.sinks):
+        for place in reachable([reference], self._graph.sinks):
             if not isinstance(place, cst.BaseExpression):
                 continue
             parent = self._tree.parent(place)
-            is_passed = isinstance(place, cst.Call) and place in self._values.outside_calls
+            is_passed = isinstance(place, cst.Call) and place in self._graph.outside_calls
             for call in (place if is_passed else None, parent):
                 if isinstance(call, cst.Call) and not self._function_names_of(call):
                     self._calls.setdefault(call, set()).update(names)
@@ -128,7 +128,7 @@ class Gradients:
         """Every place whose value may be the source of a gradient, with the call that takes it."""
         sources = [(call, list(self._sources(call))) for call in self._calls]
         for call in self._tree.all(cst.Call):
-            paths = self._values.paths(call.func)
+            paths = self._graph.paths(call.func)
             if any(_SUGGESTS_GRADIENT.search(p) and not libraries.is_tensorflow(p) for p in paths):
                 sources.append((call, [argument.value for argument in call.args[1:]]))
         takers: dict[Place, cst.Call] = {}
@@ -144,10 +144,10 @@ class Gradients:
 
     def _behind(self, place: Place, entered: cst.Call | None) -> list[_Visit]:
         """Leaves a helper by the call that entered it, as one may serve both steps and weights."""
-        sources = list(self._values.sources(place))
-        callee = self._values.names.function(entered.func) if entered else None
+        sources = list(self._graph.sources(place))
+        callee = self._graph.names.function(entered.func) if entered else None
         match place:
-            case cst.Call() if place not in self._values.outside_calls:
+            case cst.Call() if place not in self._graph.outside_calls:
                 entered = place
             case cst.Param() if entered and self._tree.parent(self._tree.parent(place)) is callee:
                 given = {place.default, *(argument.value for argument in entered.args)}
@@ -166,25 +166,27 @@ class Gradients:
         holders: dict[Place, cst.Call] = {}
         for source, taker in self._differentiated.items():
             if self._may_be_tensor(source):
-                for place in reach([source], lambda p: () if p in holders else self._holders(p)):
+                for place in reachable(
+                    [source], lambda p: () if p in holders else self._holders(p)
+                ):
                     holders.setdefault(place, taker)
         return holders
 
     def _holders(self, place: Place) -> Iterable[Place]:
         # What an imported function makes of a whole tensor is no longer that tensor.
         if isinstance(place, Slot) and is_slot(place, PASSED) and isinstance(place.owner, cst.Call):
-            paths = self._values.paths(place.owner.func)
+            paths = self._graph.paths(place.owner.func)
             if any(
                 not libraries.is_tensorflow(p) and not p.startswith("itertools.") for p in paths
             ):
                 return ()
-        return self._values.sinks(place)
+        return self._graph.sinks(place)
 
     def _may_be_tensor(self, place: Place) -> bool:
         if isinstance(place, cst.Subscript | cst.BinaryOperation):
             return True
         is_constant = isinstance(place, cst.BaseNumber | cst.BaseString | cst.Name | Definition)
-        return not is_constant and self._values.is_origin(place)
+        return not is_constant and self._graph.is_origin(place)
 
     @cached_property
     def _second_order(self) -> Hazard | None:
@@ -193,7 +195,9 @@ class Gradients:
         for call, names in self._calls.items():
             if "hessians" in names:
                 return Hazard(call, f"takes {_SECOND_ORDER}")
-            behind = reach(self._targets(call), lambda p: () if p in cleared else self._operands(p))
+            behind = reachable(
+                self._targets(call), lambda p: () if p in cleared else self._operands(p)
+            )
             firsts = [p for p in behind if isinstance(p, cst.Call) and self._gives_gradients(p)]
             for first in firsts:
                 line = self._tree.line(first)
@@ -211,11 +215,11 @@ class Gradients:
 
     def _operands(self, place: Place) -> Iterable[Place]:
         """What a gradient of the place flows back into."""
-        sources = list(self._values.sources(place))
+        sources = list(self._graph.sources(place))
         match place:
             case cst.Call() if self._names.last_names(place.func) & _CUT_GRADIENTS:
-                return sources if place not in self._values.outside_calls else ()
-            case cst.Call() if place not in self._values.outside_calls:
+                return sources if place not in self._graph.outside_calls else ()
+            case cst.Call() if place not in self._graph.outside_calls:
                 return sources
             case cst.Call() if "get_total_loss" in self._names.last_names(place.func):
                 return [Slot("collections")]
@@ -226,7 +230,7 @@ class Gradients:
             case cst.Arg():
                 return [place.value]
             case cst.FunctionDef():
-                return self._values.results(place)
+                return self._graph.results(place)
             case cst.ClassDef() | cst.Param() | cst.Name():
                 return sources
             case cst.CSTNode():
@@ -236,7 +240,7 @@ class Gradients:
     @cached_property
     def _assumptions(self) -> list[Assumption]:
         for place, taker in self._differentiated.items():
-            if isinstance(place, cst.Param) and self._values.is_origin(place):
+            if isinstance(place, cst.Param) and self._graph.is_origin(place):
                 return [
                     Assumption(
                         f"assumed that {excerpt(place.name.value)}, which the gradient on line "

@@ -5,20 +5,20 @@ import re
 import libcst as cst
 
 from ...analysis import libraries
-from ...analysis.value_graph import Values
+from ...analysis.value_graph import ValueGraph
 from .verdict import Hazard
 
 _RANDOM = re.compile(r"dropout|keep_prob|noise", re.IGNORECASE)
 
 
 def find_seed(
-    values: Values, call: cst.Call, callee: cst.BaseExpression | None = None
+    graph: ValueGraph, call: cst.Call, callee: cst.BaseExpression | None = None
 ) -> Hazard | None:
     """`callee` is what the call is known to reach, where its own text does not say."""
-    called = values.names.last_names(callee or call.func)
+    called = graph.names.last_names(callee or call.func)
     arguments = list(call.args)
     if "partial" in called and arguments:
-        called = values.names.last_names(arguments.pop(0).value)
+        called = graph.names.last_names(arguments.pop(0).value)
     keywords = {each.keyword.value: each.value for each in arguments if each.keyword}
     positional = [each.value for each in arguments if not each.keyword and not each.star]
     positions = [
@@ -29,8 +29,8 @@ def find_seed(
 
     seeds = [value for keyword, value in keywords.items() if keyword.endswith("seed")]
     seeds += [positional[position] for position in positions if position < len(positional)]
-    hidden = positions and any(each.star and not _lacks_seed(values, each) for each in arguments)
-    if hidden or not all(_is_none(values, seed) for seed in seeds):
+    hidden = positions and any(each.star and not _lacks_seed(graph, each) for each in arguments)
+    if hidden or not all(_is_none(graph, seed) for seed in seeds):
         return Hazard(
             call,
             "may seed dropout or noise, which repeats one draw when unrolled but not in a loop",
@@ -38,18 +38,18 @@ def find_seed(
     return None
 
 
-def _is_none(values: Values, node: cst.BaseExpression) -> bool:
-    origins = list(values.origins(node))
+def _is_none(graph: ValueGraph, node: cst.BaseExpression) -> bool:
+    origins = list(graph.origins(node))
     return bool(origins) and all(isinstance(o, cst.Name) and o.value == "None" for o in origins)
 
 
-def _lacks_seed(values: Values, argument: cst.Arg) -> bool:
+def _lacks_seed(graph: ValueGraph, argument: cst.Arg) -> bool:
     """Whether `**options` is a dict that is written out, has no seed and is used nowhere else."""
-    options = values.flow.value(argument.value)
+    options = graph.flow.value(argument.value)
     if isinstance(argument.value, cst.Name):
-        target = values.flow.origin(argument.value)
-        readers = values.flow.readers(target) if target else None
-        parents = [values.tree.parent(reader) for reader in readers or ()]
+        target = graph.flow.origin(argument.value)
+        readers = graph.flow.readers(target) if target else None
+        parents = [graph.tree.parent(reader) for reader in readers or ()]
         if not parents or not all(isinstance(p, cst.Arg) and p.star for p in parents):
             return False
     match options:
