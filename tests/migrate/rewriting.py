@@ -9,6 +9,10 @@ from tfnpu_migrate.pipeline.core import migrate
 _HEADER = "def build(x, y):\n    cell = tf.nn.rnn_cell.GRUCell(4)\n"
 
 
+def block(header, *lines):
+    return f"{header}:\n" + indent("".join(lines), "    ")
+
+
 def function(body):
     """`RNN(` and `LOOP(` stand for the calls up to their inputs; `IN` and `OUT` for the helpers."""
     for short, full in {

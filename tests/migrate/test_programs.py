@@ -2,6 +2,7 @@
 
 import os
 import re
+import runpy
 import shutil
 import sys
 from types import SimpleNamespace
@@ -23,6 +24,9 @@ FOR_ASCEND = [
     "call_in_lambda_and_return.py",
     "time_major_with_comments.py",
 ]
+
+# Such code behaves on TensorFlow 2.6 as it does on the stacks before and after it.
+runs_tf1_code = pytest.mark.default_on("keras3", "tf_keras", "tf115")
 
 
 @pytest.fixture(scope="module")
@@ -54,6 +58,7 @@ def test_program_meets_its_first_line(name, migrated):
         )
 
 
+@runs_tf1_code
 @pytest.mark.parametrize("name", MAY_MOVE)
 def test_same_variables_values_and_gradients(name, migrated):
     if is_unchanged(name, migrated):
@@ -67,6 +72,7 @@ def test_same_variables_values_and_gradients(name, migrated):
     assert all(np.any(gradient) for gradient in before.gradients.values())
 
 
+@runs_tf1_code
 @pytest.mark.parametrize("name", FOR_ASCEND)
 def test_same_results_for_ascend(name, migrated_for_ascend, monkeypatch):
     skip_unless_it_runs_here(PROGRAMS / name)
@@ -76,6 +82,23 @@ def test_same_results_for_ascend(name, migrated_for_ascend, monkeypatch):
     package = SimpleNamespace(npu_rnn=SimpleNamespace(npu_dynamic_rnn=as_huawei_documents))
     monkeypatch.setitem(sys.modules, "npu_bridge.estimator.npu", package)
     assert_same_computation(PROGRAMS / name, program)
+
+
+@runs_tf1_code
+def test_a_control_dependency_still_carries_the_state_to_the_next_run(tmp_path):
+    import tensorflow.compat.v1 as tf
+
+    original = ROOT / "tests" / "data" / "stateful" / "state_carried_by_control_dependency.py"
+    skip_unless_it_runs_here(original)
+    program = shutil.copy(original, tmp_path)
+    assert run_codemod(program).returncode == 0
+
+    with tf.Graph().as_default() as graph, tf.Session() as session:
+        outputs = runpy.run_path(program)["build"]()
+        assert {op.type for op in graph.get_operations()} & LOOP_OPS
+        session.run(tf.global_variables_initializer())
+        first_steps = [session.run(outputs)[0, 0, 0] for _ in range(2)]
+    assert first_steps == pytest.approx([0.4621, 0.6706], abs=1e-4)
 
 
 def as_huawei_documents(

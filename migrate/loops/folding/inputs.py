@@ -9,7 +9,7 @@ from ...analysis.module import Module
 from ...base import known_names
 from ...base.findings import Edit
 from ...fixes import editing
-from . import stacking, value_kinds
+from . import contexts, stacking, value_kinds
 
 _NO_CODE = re.compile(r"(?:\s|#[^\r\n]*[\r\n])*")
 
@@ -58,15 +58,20 @@ def choices(module: Module, call: cst.Call, steps: cst.BaseExpression) -> list[I
 
 
 def _sole_value(module: Module, node: cst.BaseExpression) -> cst.BaseExpression | None:
-    """The expression that gives `node` its value, if nothing else sees that value."""
+    """The expression that gives `node` its value, if that expression is free to be folded.
+
+    Nothing else may read the value, and it must be made under the same contexts as `node`.
+    """
     if not isinstance(node, cst.Name):
         return node
     tree, flow = module.tree, module.flow
     target, value = flow.origin(node), flow.value(node)
     if target is None or value is node or flow.readers(target) != [node]:
         return None
-    # Code that the reader's block does not hold may be under a device or a control dependency.
-    return value if tree.contains(tree.parent(tree.statement(value)), node) else None
+    # Removing a statement from a block that does not hold the reader could leave the block empty.
+    if not tree.contains(tree.parent(tree.statement(value)), node):
+        return None
+    return value if contexts.are_same(module, value, node) else None
 
 
 def _spelling(module: Module, node: cst.BaseExpression) -> str | None:

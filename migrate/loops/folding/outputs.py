@@ -9,7 +9,7 @@ from ...base import known_names
 from ...base.findings import Edit
 from ...fixes import editing
 from .. import hazards
-from . import call_site, stacking
+from . import call_site, contexts, stacking
 
 
 class OutputFold(NamedTuple):
@@ -31,7 +31,7 @@ def fold(module: Module, call: cst.Call, axis: int) -> OutputFold | None:
     if not isinstance(target, cst.Name) or module.flow.is_exported(target):
         return None
     readers = module.flow.readers(target)
-    if readers is None:
+    if readers is None or not all(contexts.are_same(module, call, each) for each in readers):
         return None
     uses = []
     for reader in readers:
@@ -84,6 +84,8 @@ def _fold_transposed(
         return None
     match module.flow.readers(target):
         case [second] if transpose := stacking.call_around(module, second):
+            if not contexts.are_same(module, call, second):
+                return None
             first = _replace(module, call, stack, reader)
             rest = _replace(module, call, transpose, second)
             if first and rest and stacking.swapped(module, transpose) is second:

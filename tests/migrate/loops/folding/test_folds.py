@@ -1,21 +1,15 @@
 """Which lists are folded away and which are kept; this is also the test of the flow analysis."""
 
-from textwrap import indent
-
 import pytest
 
 from tests.migrate.checks import LOOP, OURS, TF, UNROLLED, assert_rewrites
-from tests.migrate.rewriting import assert_becomes, function, rewritten
+from tests.migrate.rewriting import assert_becomes, block, function, rewritten
 from tfnpu_migrate.base.findings import apply_edits
 from tfnpu_migrate.pipeline.core import migrate
 
 UNSTACK, CALL, STACK = UNROLLED.splitlines(keepends=True)
 LOOP_OVER_STEPS = LOOP.replace("=x", "=steps")
 BATCH_MAJOR = "LOOP(inputs=x, time_major=False)"
-
-
-def block(header, *lines):
-    return f"{header}:\n" + indent("".join(lines), "    ")
 
 
 FOLDS = {
@@ -36,10 +30,6 @@ FOLDS = {
     "stacked twice under other names": (
         UNSTACK + CALL + "y = f(tf.stack(out), tf.stack(out))\n",
         LOOP + "y = f(out, out)\n",
-    ),
-    "call in a with block": (
-        UNSTACK + block("with scope", CALL) + STACK,
-        block("with scope", LOOP),
     ),
     "source rebound": (
         UNSTACK + "x = gate(x)\n" + CALL + STACK,
@@ -169,7 +159,7 @@ KEPT_OUTPUTS = {
     "stacked on a negative axis": CALL + "return tf.stack(out, -3)",
     "extended": CALL + "out += [end]\n" + STACK,
     "stacked in one branch": CALL + block("if flag", STACK) + "use(out)",
-    "stacked by a block's only line": CALL + block("with scope", STACK),
+    "stacked by a block's only line": CALL + block("with tf.name_scope('s')", STACK),
     "escaping by break": block("while more()", CALL, "if done: break\n", STACK) + "use(out)",
     "escaping by an exception": block("try", CALL, "check()\n", STACK)
     + block("except E", "f(out)"),
