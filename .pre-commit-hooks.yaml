@@ -6,4 +6,4 @@
   types_or: [python, jupyter]
   require_serial: true  # It starts its own workers.
   # pre-commit hands these to `pip install .`, and --no-deps keeps TensorFlow out.
-  additional_dependencies: [--no-deps, libcst>=1.8, pathspec>=0.12, tqdm]
+  additional_dependencies: [--no-deps, "libcst>=1.8,<1.11", pathspec>=0.12, tqdm]

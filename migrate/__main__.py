@@ -13,7 +13,7 @@ It only edits text, so give it an environment of its own, without TensorFlow:
 
     python3.11 -m venv ~/tfnpu-migrate
     ~/tfnpu-migrate/bin/pip install --no-deps <path of the tfnpu checkout>
-    ~/tfnpu-migrate/bin/pip install 'libcst>=1.8' 'pathspec>=0.12' tqdm
+    ~/tfnpu-migrate/bin/pip install 'libcst>=1.8,<1.11' 'pathspec>=0.12' tqdm
     ~/tfnpu-migrate/bin/tfnpu-migrate --diff <your code>
 
 The migrated code runs here, on the TensorFlow you already have."""

@@ -1,17 +1,26 @@
-"""Prints a tree once, noting where each node lands.
+"""Every use of libcst's private API and undocumented behaviour. Each is there for speed.
 
-This does the work of libcst's `PositionProvider` and `Module.code` in one lean pass, with
-the same hooks. They are not public, so a test compares the results.
+A test compares the results with those of libcst's public API. setup.cfg gives libcst an upper
+bound for as long as this module exists.
 """
 
+import dataclasses
+import functools
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import libcst as cst
+from libcst import metadata
 from libcst._nodes.internal import CodegenState
 
 
 class Layout(CodegenState):
-    """The `text` that libcst prints, and each node's offsets in it, without surrounding layout."""
+    """The `text` that libcst prints, and the span of each node in it, less surrounding whitespace.
+
+    The public `Module.code` and `PositionProvider` print the tree once each, and count lines and
+    columns. This prints it once and counts offsets, through the private hooks that they use:
+    `CodegenState` and `CSTNode._codegen`.
+    """
 
     def __init__(self, module: cst.Module) -> None:
         super().__init__(module.default_indent, module.default_newline)
@@ -54,3 +63,53 @@ class Layout(CodegenState):
             self.spans[first][0] if first else start,
             self.spans[last][1] if last else self._offset,
         )
+
+
+class FastMetadataWrapper(metadata.MetadataWrapper):
+    """Skips libcst's walk over the tree for metadata providers that visit only the root node.
+
+    libcst makes that walk for every batch of providers, which would take most of a file's time.
+    This relies on `resolve` running each batch through `visit_batched`, which is not documented.
+    """
+
+    def visit_batched(
+        self,
+        visitors: Iterable[cst.BatchableCSTVisitor],
+        before_visit: Callable[[cst.CSTNode], None] | None = None,
+        after_leave: Callable[[cst.CSTNode], None] | None = None,
+    ) -> cst.CSTNode:
+        visitors = list(visitors)
+        wanted = {name for visitor in visitors for name in visitor.get_visitors()}
+        if before_visit or after_leave or wanted - {"visit_Module"}:
+            return super().visit_batched(visitors, before_visit, after_leave)
+        for visitor in visitors:
+            with visitor.resolve(self):
+                visitor.visit_Module(self.module)
+        return self.module
+
+
+def record_parents(node: cst.CSTNode, parents: dict[cst.CSTNode, cst.CSTNode]) -> None:
+    """Adds the parent of every node below `node` to `parents`.
+
+    libcst's visitors and `children` rebuild each node that they pass, which is slow. This reads
+    the fields instead, and so relies on every node being a dataclass.
+    """
+    children = []
+    for field in _fields(type(node)) or ():
+        value = getattr(node, field)
+        for item in value if type(value) in (list, tuple) else (value,):
+            if _fields(type(item)) is not None:
+                record_parents(item, parents)
+                children.append(item)
+    for child in children:
+        parents[child] = node
+
+
+def _field_names(kind: type) -> tuple[str, ...] | None:
+    """The names of a node type's fields, or None if the type is not a node."""
+    if not issubclass(kind, cst.CSTNode):
+        return None
+    return tuple(field.name for field in dataclasses.fields(kind))
+
+
+_fields: Callable[[type], tuple[str, ...] | None] = functools.cache(_field_names)

@@ -1,20 +1,17 @@
 """A parsed file, whose nodes know their parents and their places in the original text."""
 
 import bisect
-import dataclasses
-import functools
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeVar, cast
 
 import libcst as cst
-from libcst import metadata
 
 from ..base.errors import Declined, FileError
 from ..base.positions import NEWLINE, Lines
 from ..sources.tokens import check_syntax
-from .libcst_internals import Layout
+from .libcst_internals import FastMetadataWrapper, Layout, record_parents
 
 Node = TypeVar("Node", bound=cst.CSTNode)
 
@@ -26,35 +23,13 @@ class Span(NamedTuple):
     end: int
 
 
-class _Wrapper(metadata.MetadataWrapper):
-    """libcst walks the whole tree for each batch of providers, even if none looks below the root.
-
-    That would be most of the time that a file takes.
-    """
-
-    def visit_batched(
-        self,
-        visitors: Iterable[cst.BatchableCSTVisitor],
-        before_visit: Callable[[cst.CSTNode], None] | None = None,
-        after_leave: Callable[[cst.CSTNode], None] | None = None,
-    ) -> cst.CSTNode:
-        visitors = list(visitors)
-        wanted = {name for visitor in visitors for name in visitor.get_visitors()}
-        if before_visit or after_leave or wanted - {"visit_Module"}:
-            return super().visit_batched(visitors, before_visit, after_leave)
-        for visitor in visitors:
-            with visitor.resolve(self):
-                visitor.visit_Module(self.module)
-        return self.module
-
-
 class Tree:
     def __init__(self, text: str) -> None:
         self.text = text
-        self.wrapper = _Wrapper(_parse(text), unsafe_skip_copy=True)
+        self.wrapper = FastMetadataWrapper(_parse(text), unsafe_skip_copy=True)
         self.root = self.wrapper.module
         self._parents: dict[cst.CSTNode, cst.CSTNode] = {}
-        _record_parents(self.root, self._parents)
+        record_parents(self.root, self._parents)
         layout = Layout(self.root)
         self._spans = layout.spans
         self._line_starts = Lines(text).starts
@@ -81,7 +56,7 @@ class Tree:
     def below(self, outer: cst.CSTNode) -> list[cst.CSTNode]:
         """Every node below `outer`, in no order."""
         below: dict[cst.CSTNode, cst.CSTNode] = {}
-        _record_parents(outer, below)
+        record_parents(outer, below)
         return list(below)
 
     def parent(self, node: cst.CSTNode) -> cst.CSTNode:
@@ -161,29 +136,6 @@ def _parse(text: str) -> cst.Module:
         raise FileError(f"cannot parse line {error.raw_line}: {error.message}") from error
     except ValueError as error:
         raise FileError(f"cannot parse: {error}") from error
-
-
-def _record_parents(node: cst.CSTNode, parents: dict[cst.CSTNode, cst.CSTNode]) -> None:
-    """Reads the fields, because libcst's visitors and `children` rebuild each node they pass."""
-    children = []
-    for field in _fields(type(node)) or ():
-        value = getattr(node, field)
-        for item in value if type(value) in (list, tuple) else (value,):
-            if _fields(type(item)) is not None:
-                _record_parents(item, parents)
-                children.append(item)
-    for child in children:
-        parents[child] = node
-
-
-def _field_names(kind: type) -> tuple[str, ...] | None:
-    """None for a type that is not a node."""
-    if not issubclass(kind, cst.CSTNode):
-        return None
-    return tuple(field.name for field in dataclasses.fields(kind))
-
-
-_fields: Callable[[type], tuple[str, ...] | None] = functools.cache(_field_names)
 
 
 def _align(printed: str, original: str) -> tuple[list[int], list[int]]:
