@@ -7,79 +7,30 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
-import tensorflow as tf
 
 import tfnpu
 from tfnpu import weights
 from tfnpu._src import compat
 from tfnpu._src.weights.model import TANH, Activation, Direction, WeightsError
 
-from .reference import random_gru, run
+from .keras_models import (
+    BARE,
+    WHOLE,
+    assert_close,
+    cells,
+    gru,
+    keras,
+    layers,
+    ours,
+    randomised,
+    sequential,
+    theirs,
+)
+from .reference import random_gru
 
-keras, layers = compat.keras, compat.keras.layers
+pytestmark = pytest.mark.usefixtures("own_graph")
+
 DATA = Path(__file__).parents[2] / "data" / "keras"
-X = np.random.RandomState(1).uniform(-2, 2, (4, 6, 3)).astype(np.float32)
-WHOLE = [".h5", ".keras"] if compat.SAVES_KERAS_ARCHIVES else [".h5"]
-BARE = ["_weights.h5"] * (not compat.KERAS_3) + [".weights.h5"] * compat.SAVES_KERAS_ARCHIVES
-
-
-@pytest.fixture(autouse=True)
-def own_graph():
-    if compat.runs_in_sessions():
-        config = tf.compat.v1.ConfigProto()
-        config.graph_options.rewrite_options.disable_meta_optimizer = True  # It only costs time.
-        with tf.Graph().as_default(), tf.compat.v1.Session(config=config):
-            yield
-    else:
-        yield
-
-
-@pytest.fixture
-def save(tmp_path):
-    def save(model, ending):
-        path = tmp_path / f"model{ending}"
-        (model.save_weights if "weights" in ending else model.save)(str(path))
-        return path
-
-    return save
-
-
-def gru(units=5, **options):
-    today = {"reset_after": True, "recurrent_activation": "sigmoid", "return_sequences": True}
-    return layers.GRU(units, **{**today, **options})
-
-
-def randomised(model):
-    rng = np.random.RandomState(2)
-    model.set_weights([rng.uniform(-0.6, 0.6, array.shape) for array in model.get_weights()])
-    return model
-
-
-def sequential(*parts, depth=3, **options):
-    return randomised(keras.Sequential([keras.Input((None, depth)), *parts], **options))
-
-
-def theirs(model):
-    return model.predict(X) if compat.runs_in_sessions() else np.asarray(model(tf.constant(X)))
-
-
-def ours(*grus, x=X):
-    x = x.swapaxes(0, 1)
-    for each in grus:
-        x = run(each, x)[0]
-    return x.swapaxes(0, 1)
-
-
-def assert_close(actual, expected):
-    np.testing.assert_allclose(actual, expected, atol=1e-5, rtol=0)
-
-
-def cells(*units):
-    return [
-        layers.GRUCell(each, reset_after=True, recurrent_activation="sigmoid") for each in units
-    ]
-
-
 MODELS = {
     "two by two": lambda: [layers.Bidirectional(gru()), layers.Bidirectional(gru())],
     "reset before": lambda: [gru(reset_after=False), gru(7, reset_after=False)],

@@ -238,6 +238,74 @@ def test_notes_a_stored_initial_state(path):
     assert "initial state" in str(weights.read(path).notes)
 
 
+def chain(states, more=()):
+    """The GRU nodes a, b and c, each on the one before. `states` names their initial states."""
+    nodes, x = [constant("axis", [1])], "X"
+    for name in "abc":
+        nodes += more if name == "c" else []
+        depth = 3 if name == "a" else 5
+        nodes += gru_node(name, x, depth, more_inputs=["", states.get(name, "")])
+        x = f"{name}_y"
+        nodes.append(node("Squeeze", [name, "axis"], [x]))
+    return nodes
+
+
+def branch(value):
+    """The body of an If, which reads `value` from the graph around it."""
+    output = onnx.helper.make_tensor_value_info("inner", onnx.TensorProto.FLOAT, None)
+    return onnx.helper.make_graph([node("Tanh", [value], ["inner"])], "branch", [], [output])
+
+
+STATES_FROM_A = {
+    "copied": ([node("Identity", ["a_h"], ["h"])], lambda state: state),
+    "computed": ([node("Tanh", ["a_h"], ["h"])], np.tanh),
+    "joined to zeros": (
+        [
+            constant("zeros", np.zeros((1, 4, 0), np.float32)),
+            node("Concat", ["zeros", "a_h"], ["h"], axis=2),
+        ],
+        lambda state: state,
+    ),
+    "in a branch": (
+        [
+            constant("yes", True),
+            node("If", ["yes"], ["h"], then_branch=branch("a_h"), else_branch=branch("a_h")),
+        ],
+        np.tanh,
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", STATES_FROM_A)
+def test_a_state_that_comes_from_any_node_below_ends_the_stack(path, kind):
+    nodes, function = STATES_FROM_A[kind]
+    lower, upper = weights.read_all(save(path, chain({"c": "h"}, nodes)))
+    y, states = run(lower, X)
+    close(run(upper, y, [function(states[0])])[0], execute(path, X=X)[0])
+    assert lower.notes == ()
+    assert "'c' takes its initial state" in upper.notes[0]
+
+
+@pytest.mark.parametrize("fill", [0.0, 0.5])
+def test_a_state_that_only_takes_its_shape_from_below_is_a_constant(path, fill):
+    value = onnx.numpy_helper.from_array(np.array([fill], np.float32))
+    nodes = [
+        node("Shape", ["b_h"], ["size"]),
+        node("ConstantOfShape", ["size"], ["h"], value=value),
+    ]
+    gru = weights.read(save(path, chain({"c": "h"}, nodes)))
+    starts = [np.full((4, 5), each) for each in (0, 0, fill)]
+    close(run(gru, X, starts)[0], execute(path, X=X)[0])
+    assert ["'c' that is not zero" in note for note in gru.notes] == [True] * bool(fill)
+
+
+def test_a_sequence_that_a_residual_connection_reads_ends_the_stack(path):
+    save(path, [*chain({}), node("Add", ["b_y", "c_y"], ["sum"])])
+    lower, upper = weights.read_all(path)
+    y = run(lower, X)[0]
+    close(y + run(upper, y)[0], execute(path, X=X)[0])
+
+
 DOUBLINGS = [node("Concat", [f"d{n}"] * 2, [f"d{n + 1}"], axis=0) for n in range(50)]
 
 

@@ -210,6 +210,13 @@ def test_layers_are_in_numeric_order(read):
     assert "ResidualWrapper" in str(gru.notes)
 
 
+@pytest.mark.parametrize("layers, directions", [(1, 1), (1, 2), (2, 1), (2, 2)])
+def test_a_stack_known_only_by_its_scopes_gets_a_note(layers, directions, tmp_path):
+    weights.write(random_gru(layers=layers, directions=directions), tmp_path / "model.ckpt")
+    notes = weights.read(tmp_path / "model.ckpt").notes
+    assert ("how layers are connected" in str(notes)) == (layers > 1)
+
+
 @pytest.mark.parametrize(
     "groups",
     [

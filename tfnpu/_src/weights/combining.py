@@ -32,6 +32,11 @@ def stack(layers: Sequence[GRUWeights | tuple[GRUWeights, GRUWeights]]) -> GRUWe
     return _joined(parts, layers=tuple(layer for part in parts for layer in part.layers))
 
 
+def with_notes(gru: GRUWeights, *notes: str) -> GRUWeights:
+    """`gru` with those of `notes` added that it does not have yet."""
+    return dataclasses.replace(gru, notes=tuple(dict.fromkeys((*gru.notes, *notes))))
+
+
 def _pair(forward: GRUWeights, backward: GRUWeights) -> GRUWeights:
     halves = (forward, backward)
     if forward.backwards or any(len(half.layers) > 1 or half.bidirectional for half in halves):

@@ -7,11 +7,12 @@ import dataclasses
 import re
 from typing import Any, Iterator, NamedTuple
 
+from ...combining import with_notes
 from ...model import SIGMOID, TANH, Activation, GRUWeights, WeightsError
 from .activations import activations_by_name
 from .cells import Cell, Layout
 from .files import KerasFile
-from .wiring import sole_sources
+from .wiring import MASK_NOTE, Wiring, name_of, uses_masks
 
 _MODELS = ("Sequential", "Functional", "Model")
 _MOST_CELLS = 10_000  # Bounds what a damaged `num_layers` can ask for
@@ -44,10 +45,17 @@ def read(file: KerasFile) -> tuple[list[GRUWeights], list[Cell]]:
     if file.config is None or _kind(file.config) not in _MODELS:
         return [], file.cells
     # The old layout matches weights by order, so all places must be known before any is filled.
-    survey = _Walk(file.keras_3, {})
+    survey = _Walk(file, {})
     survey.layer(file.config, _Place())
     cells = (_match_by_order if file.old_layout else _match_by_path)(survey.places, file)
-    grus = _Walk(file.keras_3, cells).layer(file.config, _Place())
+    grus = _Walk(file, cells).layer(file.config, _Place())
+    notes = [
+        f"{place.name!r} is not listed, because it has no weights of its own. If it shares those "
+        "of this GRU, the model applies them more than once."
+        for place in survey.places
+        if place not in cells
+    ]
+    grus = [with_notes(gru, *notes) for gru in grus]
     used = {id(cell) for cell in cells.values()}
     return grus, [cell for cell in file.cells if id(cell) not in used]
 
@@ -82,8 +90,9 @@ def _unmatched(name: str) -> WeightsError:
 class _Walk:
     """One pass over a config. Each method returns the GRUs of an object, given its cells."""
 
-    def __init__(self, keras_3: bool, cells: dict[_Place, Cell]) -> None:
-        self._activations, self._cells = activations_by_name(keras_3), cells
+    def __init__(self, file: KerasFile, cells: dict[_Place, Cell]) -> None:
+        self._keras_3, self._masked = file.keras_3, uses_masks(file.config)
+        self._activations, self._cells = activations_by_name(file.keras_3), cells
         self.places: list[_Place] = []
 
     def layer(self, layer: Any, place: _Place) -> list[GRUWeights]:
@@ -109,25 +118,29 @@ class _Walk:
     def _model(self, kind: str, config: Any, place: _Place) -> list[GRUWeights]:
         if isinstance(config, list):  # A Sequential from before Keras 2.2.3
             config = {"layers": config}
-        sources = sole_sources(config, sequential=kind == "Sequential")
-        grus: dict[str, list[GRUWeights]] = {}
-        open_stacks: dict[str, Any] = {}  # The configs of layers that another could go on top of
+        wiring = Wiring(config, kind == "Sequential", self._keras_3, self._masked)
+        grus: dict[str, list[GRUWeights]] = {}  # By the name of their top layer
+        stacks: dict[str, list[str]] = {}  # The layers of each GRU that another could extend
         for layer, group in _with_groups(config["layers"]):
-            name = layer.get("name") or layer["config"].get("name")
+            name = name_of(layer)
             inner = place.entering(config).at("layers", group).named(name)
-            found = grus[name] = self.layer(layer, inner)
-            if [gru.name for gru in found] != [inner.name] or found[0].backwards:
+            found = self.layer(layer, inner)
+            recurrent = bool(found) and _kind(layer) not in (*_MODELS, "TimeDistributed")
+            notes = [*wiring.call_notes(name, inner.name)]
+            notes += wiring.state_notes(name, inner.name) if recurrent else ()
+            found = grus[name] = [with_notes(gru, *notes) for gru in found]
+            if not recurrent or [gru.name for gru in found] != [inner.name] or found[0].backwards:
                 continue
-            if _kind(layer) in (*_MODELS, "TimeDistributed"):
-                continue
-            settings = layer["config"].get("layer", layer)["config"]
-            source = sources.get(name, "")
-            below = open_stacks.get(source)
-            same_axes = below and bool(below.get("time_major")) == bool(settings.get("time_major"))
-            if same_axes and _can_stack(grus[source][0], found[0]):
-                grus[name] = [_stack(grus.pop(source)[0], found[0])]
-            if settings.get("return_sequences"):
-                open_stacks[name] = settings
+            source = wiring.source_of(name) or ""
+            stack = stacks.get(source)
+            if stack and _can_stack(grus[source][0], found[0]) and wiring.continues(stack, name):
+                joined = _stack(grus.pop(source)[0], found[0])
+                grus[name] = [
+                    with_notes(joined, MASK_NOTE) if wiring.may_lose_mask(name) else joined
+                ]
+                stacks[name] = [*stacks.pop(source), name]
+            else:
+                stacks[name] = [name]
         return [gru for found in grus.values() for gru in found]
 
     def _bidirectional(self, config: Any, place: _Place) -> list[GRUWeights]:
@@ -147,7 +160,7 @@ class _Walk:
             f"It is one half of {place.name!r}, which reverses its backward layer's outputs and "
             f"merges with merge_mode={merge_mode!r}. That step is not part of these weights."
         )
-        return [dataclasses.replace(gru, notes=(*gru.notes, note)) for gru in halves]
+        return [with_notes(gru, note) for gru in halves]
 
     def _tfnpu_gru(self, config: Any, place: _Place) -> list[GRUWeights]:
         directions, units = 2 if config["bidirectional"] else 1, config["units"]
@@ -251,4 +264,4 @@ def _can_stack(below: GRUWeights, above: GRUWeights) -> bool:
 
 
 def _stack(below: GRUWeights, above: GRUWeights) -> GRUWeights:
-    return dataclasses.replace(below, layers=below.layers + above.layers)
+    return with_notes(dataclasses.replace(below, layers=below.layers + above.layers), *above.notes)

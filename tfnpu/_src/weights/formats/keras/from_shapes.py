@@ -11,8 +11,8 @@ from ...options import Options
 from .cells import Cell, Layout
 
 _WIRING = (
-    "No config describes this GRU, so its direction and its links to other layers are unknown. "
-    "A whole Sequential or functional model, from model.save(), records them."
+    "No config describes this GRU, so its direction, its initial state and its links to other "
+    "layers are unknown. A whole Sequential or functional model, from model.save(), records them."
 )
 _ACTIVATIONS = (
     "Its activations are not recorded: sigmoid and tanh are assumed unless you give --activations. "

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any, Callable, Mapping
+from typing import Any, Callable, Container, Mapping
 
 import numpy as np
 
@@ -27,7 +27,7 @@ def _reshape(x: np.ndarray, shape: Any, allowzero: int = 0) -> Any:
 
 
 # Parameters have the names of ONNX's attributes, which later opsets turned into inputs.
-_LAYOUT_OPS: dict[str, Callable[..., Any]] = {
+LAYOUT_OPS: dict[str, Callable[..., Any]] = {
     "Identity": lambda x: x,
     "Reshape": _reshape,
     "Squeeze": lambda x, axes=None: np.squeeze(x, None if axes is None else tuple(axes)),
@@ -35,11 +35,11 @@ _LAYOUT_OPS: dict[str, Callable[..., Any]] = {
     "Unsqueeze": lambda x, axes: np.expand_dims(x, tuple(axes)),
 }
 _FOLDED_OPS: dict[str, Callable[..., Any]] = {
-    **_LAYOUT_OPS,
+    **LAYOUT_OPS,
     "Concat": lambda *parts, axis: np.concatenate(parts, axis),
     "Slice": _slice,
 }
-_COPYING_OPS = {*_FOLDED_OPS, "Cast", "Expand", "Gather", "Split", "Tile"}
+COPYING_OPS = {*_FOLDED_OPS, "Cast", "Expand", "Gather", "Split", "Tile"}
 
 
 class NotConstant(Exception):
@@ -49,6 +49,11 @@ class NotConstant(Exception):
 def op_of(node: Any) -> str:
     """A node's op, under a name that no custom op shares with a standard one."""
     return node.op_type if node.domain in ("", "ai.onnx") else f"{node.domain}.{node.op_type}"
+
+
+def input_of(node: Any, position: int) -> str:
+    """The name of a node's input, or "" for an optional one that is left out."""
+    return node.input[position] if position < len(node.input) else ""
 
 
 def attributes_of(node: Any) -> dict[str, Any]:
@@ -63,7 +68,7 @@ class Graph:
         graph = model.graph
         self._folder = path.absolute().parent.resolve()
         self._stored = {tensor.name: tensor for tensor in graph.initializer}
-        self._producers = {name: node for node in graph.node for name in node.output if name}
+        self.producers = {name: node for node in graph.node for name in node.output if name}
         self._types = {info.name: info.type for info in (*graph.input, *graph.value_info)}
         self._values: dict[str, np.ndarray] = {}
         self._file_sizes = {path: path.stat().st_size}
@@ -75,13 +80,18 @@ class Graph:
             self._values[name] = self._compute(name)
         return self._values[name]
 
-    def origin(self, name: str, ops: Any = _COPYING_OPS) -> tuple[str, list[Any]]:
+    def fill_value(self, node: Any) -> np.ndarray:
+        """The value that a ConstantOfShape node repeats."""
+        tensor = attributes_of(node).get("value")
+        return np.zeros(1) if tensor is None else self._load(tensor)
+
+    def origin(self, name: str, ops: Container[str]) -> tuple[str, list[Any]]:
         """The value from which `ops` make `name`, by first inputs, and their nodes in order."""
         nodes: list[Any] = []
-        while name in self._producers and op_of(self._producers[name]) in ops:
-            nodes.append(self._producers[name])
+        while name in self.producers and op_of(self.producers[name]) in ops:
+            nodes.append(self.producers[name])
             name = nodes[-1].input[0]
-            if len(nodes) > len(self._producers):
+            if len(nodes) > len(self.producers):
                 raise ValueError(f"{name!r} is computed from itself")
         return name, nodes[::-1]
 
@@ -91,7 +101,7 @@ class Graph:
         Numbered values are sent through the layout ops between them, and must all arrive in
         their places: at the sizes that the graph fixes, or else at two unrelated ones.
         """
-        source, nodes = self.origin(upper.input[0], _LAYOUT_OPS)
+        source, nodes = self.origin(upper.input[0], LAYOUT_OPS)
         if [source] != lower.output[:1]:
             return False
         fixed = [*self._fixed_sizes(lower.input[0]), 0, 0]
@@ -118,9 +128,9 @@ class Graph:
     def _compute(self, name: str) -> np.ndarray:
         if name in self._stored:
             return self._load(self._stored[name])
-        if name not in self._producers:
+        if name not in self.producers:
             raise NotConstant("an input of the model")
-        node = self._producers[name]
+        node = self.producers[name]
         if op_of(node) == "Constant":
             ((kind, value),) = attributes_of(node).items()
             return self._load(value) if kind == "value" else np.array(value)

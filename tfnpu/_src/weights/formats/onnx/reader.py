@@ -9,14 +9,15 @@ from typing import Any, Iterable, Iterator
 
 import numpy as np
 
+from ...combining import with_notes
 from ...model import Direction, GRUWeights, WeightsError
 from ...options import Options
 from ...storage.libraries import require
 from .activations import as_written, from_attributes
-from .graph import Graph, NotConstant, attributes_of, op_of
+from .graph import Graph, NotConstant, attributes_of, input_of, op_of
+from .wiring import Wiring
 
 _DIRECTIONS = {b"forward": 1, b"reverse": 1, b"bidirectional": 2}
-_LENGTHS, _INITIAL_STATE = 4, 5  # Positions among a GRU node's inputs
 
 
 def read(path: Path, options: Options) -> list[GRUWeights]:
@@ -58,21 +59,33 @@ def _read_model(model: Any, path: Path) -> list[GRUWeights]:
 
     names = [node.name or "gru" for node in nodes]
     names = [name if names.count(name) == 1 else f"{name}#{n}" for n, name in enumerate(names)]
-    layers = [_read_node(graph, node, name) for node, name in zip(nodes, names)]
-    stacks: dict[int, GRUWeights] = {}  # By the number of the top node so far
-    readers = [
-        [n for n in range(low + 1, len(nodes)) if _continues(graph, nodes, layers, low, n)]
-        for low in range(len(nodes))
+    wiring = Wiring(model, graph)
+    layers = [
+        with_notes(_read_node(graph, node, name), *wiring.state_notes(node, name))
+        for node, name in zip(nodes, names)
     ]
-    for number, layer in enumerate(layers):
-        # A layer that two others read is the bottom of neither.
-        if [number] in readers:
-            below = stacks.pop(readers.index([number]))
-            notes = tuple(dict.fromkeys(below.notes + layer.notes))
-            layer = dataclasses.replace(below, layers=below.layers + layer.layers, notes=notes)
-        stacks[number] = layer
-    more = (nested,) if ops.count("GRU") > len(nodes) else ()
-    return [dataclasses.replace(gru, notes=gru.notes + more) for gru in stacks.values()]
+    notes = [nested] if ops.count("GRU") > len(nodes) else []
+    return [with_notes(gru, *notes) for gru in _stacked(wiring, nodes, layers)]
+
+
+def _stacked(wiring: Wiring, nodes: list[Any], layers: list[GRUWeights]) -> list[GRUWeights]:
+    """Join each node to the one below it, wherever the graph proves that they are a stack."""
+    stacks: list[tuple[list[Any], GRUWeights]] = []
+    for node, layer in zip(nodes, layers):
+        members, gru = [node], layer
+        for index, (lower, below) in enumerate(stacks):
+            sizes = len(below.layers[-1]), below.units[-1]
+            if _variant(below) == _variant(layer) and wiring.continues(lower, node, *sizes):
+                members = [*lower, node]
+                gru = dataclasses.replace(below, layers=below.layers + layer.layers)
+                del stacks[index]
+                break
+        stacks.append((members, with_notes(gru, *layer.notes)))
+    return [gru for _, gru in stacks]
+
+
+def _variant(gru: GRUWeights) -> tuple[Any, ...]:
+    return gru.reset_after, gru.activations, gru.clip, gru.backwards, gru.bidirectional
 
 
 def _read_node(graph: Graph, node: Any, name: str) -> GRUWeights:
@@ -83,7 +96,7 @@ def _read_node(graph: Graph, node: Any, name: str) -> GRUWeights:
     units = attributes.get("hidden_size") or r.shape[-1]
     if (w.ndim, w.shape[:2], r.shape) != (3, (count, 3 * units), (count, 3 * units, units)):
         raise ValueError(f"{name} has W {w.shape} and R {r.shape} for {count} x {units} units")
-    bias = _input(node, 3)
+    bias = input_of(node, 3)
     b = _weights(graph, name, bias) if bias else np.zeros((count, 6 * units), w.dtype)
     if b.shape != (count, 6 * units):
         raise ValueError(f"{name} has B {b.shape} for {count} x {units} units")
@@ -94,8 +107,6 @@ def _read_node(graph: Graph, node: Any, name: str) -> GRUWeights:
             "Remove the attribute from the node."
         )
     activations, notes = from_attributes(name, attributes, count)
-    if _stores_initial_state(graph, node):
-        notes.append("The model stores an initial state that is not zero. Pass it in yourself.")
     return GRUWeights(
         (tuple(Direction(w[n].T, r[n].T, *np.split(b[n], 2)) for n in range(count)),),
         reset_after=bool(attributes.get("linear_before_reset", 0)),
@@ -118,34 +129,6 @@ def _weights(graph: Graph, name: str, value: str) -> np.ndarray:
     if array.dtype.kind != "f" or not array.size:
         raise ValueError(f"{value} holds {array.size} values of {array.dtype}")
     return array
-
-
-def _stores_initial_state(graph: Graph, node: Any) -> bool:
-    try:
-        return bool(graph.constant(graph.origin(_input(node, _INITIAL_STATE))[0]).any())
-    except NotConstant:
-        return False
-
-
-def _continues(graph: Graph, nodes: list[Any], layers: list[GRUWeights], low: int, up: int) -> bool:
-    """Whether the graph proves that node `up` is the layer above node `low`."""
-
-    def settings(number: int) -> tuple[Any, ...]:
-        gru = layers[number]
-        lengths = graph.origin(_input(nodes[number], _LENGTHS), {"Identity", "Cast"})[0]
-        return gru.reset_after, gru.activations, gru.clip, gru.backwards, gru.bidirectional, lengths
-
-    initial_state = graph.origin(_input(nodes[up], _INITIAL_STATE))[0]
-    return (
-        settings(low) == settings(up)
-        and not any(attributes_of(nodes[number]).get("layout") for number in (low, up))
-        and not (initial_state and initial_state in nodes[low].output)
-        and graph.feeds(nodes[low], nodes[up], len(layers[low].layers[0]), layers[low].units[0])
-    )
-
-
-def _input(node: Any, position: int) -> str:
-    return node.input[position] if position < len(node.input) else ""
 
 
 def _all_ops(nodes: Iterable[Any]) -> Iterator[str]:

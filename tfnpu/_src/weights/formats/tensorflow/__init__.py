@@ -172,6 +172,8 @@ def _instead(shapes: dict[str, tuple[int, ...]]) -> str:
         "and read that file, giving its sizes.",
         r"recurrent_kernel$": "belongs to a Keras layer. If that is a GRU, save the model as "
         ".keras or .h5 and read that file.",
+        r"^(trainable_)?variables/\d+$": "is one of a SavedModel's numbered variables, which do "
+        "not show their layers. Save the Keras model as .keras or .h5 and read that file.",
     }
     for pattern, explanation in explanations.items():
         for name in shapes:

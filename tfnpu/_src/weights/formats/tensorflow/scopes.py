@@ -6,6 +6,7 @@ import dataclasses
 import re
 from typing import Collection, Iterator
 
+from ...combining import with_notes
 from ...model import Direction, GRUWeights, WeightsError
 
 _STACK = re.compile(r"((?:.*/)?multi_rnn_cell(?:_\d+)?)/cell_(\d+)(?:/.*)?")
@@ -16,6 +17,11 @@ _CUDNN = re.compile(r"(.*?)(?:rnn/multi_rnn_cell|stack_bidirectional_rnn)")
 _WRAPPERS = (
     "A checkpoint does not record wrappers: a cell looks the same with ResidualWrapper as "
     "without. None is assumed."
+)
+_STACKED_BY_NAME = (
+    "A checkpoint does not record how layers are connected. From their scopes, each is assumed to "
+    "read only the outputs of the one below. If the model gave them initial states, pass those in "
+    "yourself."
 )
 _NO_TWIN = (
     "It has no `bw` twin. If the model gave one cell object to both directions, these weights "
@@ -33,7 +39,7 @@ def join_cells(cells: list[GRUWeights], others: Collection[str]) -> list[GRUWeig
     grus = [_orient(cell, names) for cell in cells]
     grus = _pair(_stack(grus, _STACK, others))
     grus = _stack(grus, _TWO_WAY_STACK, others)
-    return sorted((_note_wrappers(gru, others) for gru in grus), key=_forward_first)
+    return sorted((_note_assumptions(gru, others) for gru in grus), key=_forward_first)
 
 
 def scopes_of(gru: GRUWeights) -> Iterator[tuple[str, Direction]]:
@@ -55,10 +61,12 @@ def _orient(cell: GRUWeights, names: Collection[str]) -> GRUWeights:
         return cell
     cell = dataclasses.replace(cell, backwards=side[2] == "bw")
     if not _any_under(f"{cell.name[: side.start(2)]}bw", [f"{name}/" for name in names]):
-        cell = _noted(cell, _NO_TWIN)
+        cell = with_notes(cell, _NO_TWIN)
     if (side[1] or "").endswith("bidirectional_rnn"):
         return cell
-    return _noted(cell, "The scopes `fw` and `bw` are taken to mean forward and backward in time.")
+    return with_notes(
+        cell, "The scopes `fw` and `bw` are taken to mean forward and backward in time."
+    )
 
 
 def _stack(
@@ -82,7 +90,7 @@ def _stack(
             result.append(dataclasses.replace(whole, backwards=layers[0].backwards))
         else:
             note = f"It is one layer of {scope!r}, whose layers do not make one GRU."
-            result += [_noted(gru, note) for gru in layers]
+            result += [with_notes(gru, note) for gru in layers]
     return result
 
 
@@ -119,23 +127,21 @@ def _joined(
         return None
 
 
-def _note_wrappers(gru: GRUWeights, others: Collection[str]) -> GRUWeights:
+def _note_assumptions(gru: GRUWeights, others: Collection[str]) -> GRUWeights:
     cudnn = _CUDNN.fullmatch(gru.name)
     if cudnn and f"{cudnn[1]}opaque_kernel" in others:
-        return gru  # CudnnGRU takes no wrappers.
+        return gru  # CudnnGRU takes no wrappers, and connects its own layers.
+    if len(gru.layers) > 1:
+        gru = with_notes(gru, _STACKED_BY_NAME)
     is_stack = _STACK.fullmatch(f"{gru.name}/cell_0") is not None
     if is_stack and gru.depth == gru.units[0] and len(gru.layers) == 1:
-        gru = _noted(gru, _SHARED)
+        gru = with_notes(gru, _SHARED)
     could_be_residual = any(layer[0].depth == layer[0].units for layer in gru.layers)
-    return _noted(gru, _WRAPPERS) if is_stack or could_be_residual else gru
+    return with_notes(gru, _WRAPPERS) if is_stack or could_be_residual else gru
 
 
 def _any_under(scope: str, names: Collection[str]) -> bool:
     return any(name.startswith(f"{scope}/") for name in names)
-
-
-def _noted(gru: GRUWeights, note: str) -> GRUWeights:
-    return dataclasses.replace(gru, notes=(*gru.notes, note))
 
 
 def _forward_first(gru: GRUWeights) -> tuple[bool, str]:
