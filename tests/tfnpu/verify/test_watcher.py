@@ -4,6 +4,7 @@ import contextlib
 import sys
 import threading
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -11,10 +12,10 @@ import tensorflow as tf
 
 import tfnpu
 from tfnpu import CudnnCompatibleGRUCell, npu_bidirectional_dynamic_rnn, npu_dynamic_rnn
-from tfnpu._src import compat
+from tfnpu._src import compat, engines
 from tfnpu._src.engines import fused, loop
 from tfnpu._src.loop import hook
-from tfnpu._src.verify import copies, report, stopping
+from tfnpu._src.verify import copies, internals, report, stopping
 from tfnpu._src.verify.reference import Unrolled
 from tfnpu._src.verify.request import Request
 from tfnpu._src.verify.watcher import PATIENCE, Watcher
@@ -32,16 +33,20 @@ USUAL_MODE = MODES[0] if compat.TENSORFLOW_1 else "function"
 def seen(monkeypatch, tmp_path):
     findings, stops = [], []
     watcher = Watcher(str(tmp_path / "script.py"), 2, findings.append, lambda: stops.append(1))
-    monkeypatch.setattr(hook, "interceptor", watcher.call)
     monkeypatch.setattr(cells, "calls", 0)
 
     def only():
         (site,) = report.by_site(findings)
         return "\n".join(site.lines())
 
-    return SimpleNamespace(
-        only=only, sites=lambda: report.by_site(findings), stops=stops, watcher=watcher
-    )
+    with watcher.installed():
+        yield SimpleNamespace(
+            only=only, sites=lambda: report.by_site(findings), stops=stops, watcher=watcher
+        )
+
+
+def unwatched():
+    return mock.patch.object(hook, "interceptor", None)
 
 
 def run(mode, make_cell, inputs=INPUTS, shape=None, **options):
@@ -345,16 +350,16 @@ def train_with_side_effects():
         }
 
 
-def test_a_session_script_notices_nothing(seen, monkeypatch):
+def test_a_session_script_notices_nothing(seen):
     watched = train_with_side_effects()
     assert [site.verdict for site in seen.sites()] == ["unchecked", "differs"]
-    monkeypatch.setattr(hook, "interceptor", None)
-    assert watched == train_with_side_effects()
+    with unwatched():
+        assert watched == train_with_side_effects()
 
 
 @needs_tf2
 @pytest.mark.parametrize("mode", ["eager", "function"])
-def test_later_random_draws_stay_the_same(mode, seen, monkeypatch):
+def test_later_random_draws_stay_the_same(mode, seen):
     def draws():
         tf.random.set_seed(1)
         cell = DROPOUTS["own"]()
@@ -368,8 +373,26 @@ def test_later_random_draws_stay_the_same(mode, seen, monkeypatch):
             tf.random.set_seed(None)
 
     watched = draws()
-    monkeypatch.setattr(hook, "interceptor", None)
-    assert_close(watched, draws(), tolerance=0)
+    with unwatched():
+        assert_close(watched, draws(), tolerance=0)
+
+
+@pytest.mark.parametrize("cell", [cells.Plain, cells.Grows])
+def test_every_patch_is_undone_even_if_the_call_fails(cell, tmp_path):
+    operations = internals.random_operations() + internals.writing_operations()
+    patched = {tf.Graph, hook, engines, internals.seeding_module(), *dict(operations)}
+
+    def attributes():
+        return {(owner, name): value for owner in patched for name, value in vars(owner).items()}
+
+    before, findings = attributes(), []
+    watcher = Watcher(str(tmp_path / "script.py"), 2, findings.append, lambda: None)
+    with watcher.installed(), contextlib.suppress(ValueError, tf.errors.OpError):
+        run(USUAL_MODE, cell)
+    (site,) = report.by_site(findings)
+    assert site.verdict == ("agrees" if cell is cells.Plain else "differs")
+    after = attributes()
+    assert [key for key in {*before, *after} if before.get(key) is not after.get(key)] == []
 
 
 class Encoder(tf.keras.layers.Layer):

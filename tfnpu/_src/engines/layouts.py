@@ -60,7 +60,7 @@ class Packed(Padded):
         return tf.scatter_nd(self._places, rows, self._shape(rows))
 
 
-class Untouched(Padded):
+class WholeBatch(Padded):
     """For passes that take the batch as it is, and its lengths as `counts`."""
 
     def __init__(self, sequences: Sequences) -> None:

@@ -1,6 +1,10 @@
 """`tfnpu verify`: run a script, and compare each of its loops with the unrolled form.
 
-`command` starts the script in a process of its own. There `hook` hands each call to `watcher`,
-which has `copies` compute it twice more inside a `sandbox`: as a loop, and by `reference`. What
-`differences` and `python_state` find travels back as `findings`, which `report` prints.
+1. `launch` starts the script in a process of its own.
+2. When the script imports tfnpu, `startup` installs a `watcher`, which intercepts each loop's call.
+3. `copies` computes the call twice more, inside a `sandbox` that undoes the cell's side effects:
+   once as a loop, and once unrolled by `reference`.
+4. `checks` compares the two each time that the call runs, and `python_state` shows what the cell's
+   Python changed.
+5. The `findings` go through a log file back to the first process, where `report` prints them.
 """

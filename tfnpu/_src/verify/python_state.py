@@ -14,14 +14,13 @@ from typing import Any, Callable, Iterable, Iterator
 import tensorflow as tf
 
 from .. import compat
+from . import internals
 from .sites import is_users
 
 _ABSENT = object()
 _CONTAINERS = (list, set, collections.deque)
 # Larger containers are data, such as a vocabulary. They are restored, but not searched.
 _MOST_ITEMS_SEARCHED = 1000
-# Keras's bookkeeping is none of the cell's doing, but for what add_loss and add_update put here.
-_FILLED_BY_CELLS = {"_losses", "_updates", "eager_losses"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -122,7 +121,7 @@ class Snapshot:
                 self._add(_entry(name, mapping, key, users, value))
 
     def _add_container(self, name: str, container: Any, users: bool) -> None:
-        write = functools.partial(compat.replace_items, container)
+        write = functools.partial(internals.replace_items, container)
         self._slots.append(_Slot(name, users, lambda: _Items(container), write, _Items(container)))
         self._search(name, container, users)
 
@@ -165,7 +164,8 @@ def _entry(template: str, mapping: Any, key: Any, users: bool, saved: Any) -> _S
             mapping[key] = value
 
     if isinstance(key, str):
-        users = key in _FILLED_BY_CELLS or (users and not compat.is_keras_bookkeeping(key))
+        is_own = users and not internals.is_keras_bookkeeping(key)
+        users = is_own or key in internals.FILLED_BY_CELLS
     name = template[: template.rindex("{")] + template[template.rindex("{") :].format(key)
     return _Slot(name, users, lambda: mapping.get(key, _ABSENT), write, saved)
 

@@ -9,7 +9,7 @@ from typing import Any, Callable
 
 import tensorflow as tf
 
-from .. import compat
+from . import internals
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,6 +63,5 @@ class Request:
 
 def _describe(cell: Any) -> str:
     """Such as "DropoutWrapper(GRUCell)"."""
-    inner = compat.stacked_cells(cell) or [getattr(cell, name, None) for name in ("_cell", "cell")]
-    names = dict.fromkeys(_describe(each) for each in inner if each is not None)
+    names = dict.fromkeys(map(_describe, internals.wrapped_cells(cell)))
     return type(cell).__name__ + (f"({', '.join(names)})" if names else "")

@@ -13,8 +13,7 @@ from unittest import mock
 import numpy as np
 import tensorflow as tf
 
-from .. import compat
-from . import sites
+from . import internals, sites
 
 # The variables that a call made, in order, by the line of the user's code that made them.
 Variables = Dict[Tuple[str, int], List[Any]]
@@ -61,7 +60,7 @@ class Sandbox:
     def entered(self) -> Iterator[None]:
         with contextlib.ExitStack() as stack:
             stack.enter_context(self._collections_kept())
-            stack.enter_context(compat.layer_names_kept())
+            stack.enter_context(internals.layer_names_kept())
             stack.callback(random.setstate, random.getstate())
             stack.callback(np.random.set_state, np.random.get_state())
             stack.enter_context(tf.variable_creator_scope(self._same_variable))
@@ -71,11 +70,11 @@ class Sandbox:
             yield
 
     def _replacements(self) -> Iterator[tuple[Any, str, Callable[..., Any]]]:
-        yield compat.seeding_module(), "get_seed", self._no_seed
-        for module, name in compat.random_operations():
+        yield internals.seeding_module(), "get_seed", self._no_seed
+        for module, name in internals.random_operations():
             fixed = name in _FIXED_DRAWS
             yield module, name, functools.partial(self._fixed_draw if fixed else self._refuse, name)
-        for module, name in compat.writing_operations():
+        for module, name in internals.writing_operations():
             refuse = functools.partial(self._refuse, name)
             yield module, name, self._skip_write if "assign" in name else refuse
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from types import FrameType
 from typing import Iterator
 
-from .. import compat
+from . import internals
 
 _LOOPS = {"npu_dynamic_rnn", "npu_bidirectional_dynamic_rnn"}
 _FRAMEWORKS = {"tfnpu", "tensorflow", "tensorflow_core", "keras", "tf_keras", "numpy", "builtins"}
@@ -37,7 +37,7 @@ def caller() -> tuple[str, int]:
     """The file and line of the innermost user's code that is running."""
     stack = list(frames(sys._getframe()))
     frame = next((f for f in stack if is_users(f.f_globals.get("__name__"))), stack[-1])
-    file, line = compat.before_autograph(frame.f_code.co_filename, frame.f_lineno, stack)
+    file, line = internals.before_autograph(frame.f_code.co_filename, frame.f_lineno, stack)
     return os.path.abspath(file), line
 
 

@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
-import atexit
 import collections
 import contextlib
 import dataclasses
 import functools
-import json
 import re
-import sys
 import threading
 import warnings
-from pathlib import Path
 from typing import Any, Callable, Iterator
 from unittest import mock
 
 import tensorflow as tf
 
 from .. import compat, engines
-from . import checks, findings, sandbox, sites, stopping
+from ..loop import hook
+from . import checks, internals, sandbox, sites
 from .copies import Copies, first_line
 from .findings import Finding, Site
 from .python_state import Snapshot
@@ -48,16 +45,15 @@ class Watcher:
         self._cells: dict[int, Any] = {}
         self._layer_sites: dict[int, tuple[str, int]] = {}
         self._kept: list[tuple[Site, str, str]] = []
+        self._operations = internals.OperationCount()
 
-    @classmethod
-    def for_this_process(cls, settings: str) -> Watcher:
-        script, steps, log = json.loads(settings)
-        record = functools.partial(findings.append, Path(log))
-        watcher = cls(script, steps, record, stopping.stop_unless_saving)
-        atexit.register(lambda: watcher.finish(getattr(sys, "last_value", None)))
-        return watcher
+    @contextlib.contextmanager
+    def installed(self) -> Iterator[None]:
+        """Watch every call of a loop. Afterwards, TensorFlow and tfnpu are as they were."""
+        with mock.patch.object(hook, "interceptor", self._call), self._operations.installed():
+            yield
 
-    def call(self, loop: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    def _call(self, loop: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         """Make the script's call, and have it compared whenever it runs."""
         request = Request.of(loop, args, kwargs)
         with self._building:
@@ -76,7 +72,7 @@ class Watcher:
             traces_steps_once = "loop" in chosen and not tf.executing_eagerly()
             if traces_steps_once:
                 self._note_kept_tensors(site, before)
-            with _out_of_the_way():
+            with self._unnoticed():
                 comparison = copies.compare(results, traces_steps_once)
                 for difference in comparison.differences:
                     self._record(Finding(site, difference=difference))
@@ -100,6 +96,12 @@ class Watcher:
                 cause = f"the cell keeps a tensor from its steps in {holder}, and the script failed"
                 self._record(Finding(site, difference=f"{cause}: {first_line(error)}"))
 
+    @contextlib.contextmanager
+    def _unnoticed(self) -> Iterator[None]:
+        """Keep new operations from taking the names and seeds that the script's would get."""
+        with tf.name_scope("tfnpu_verify"), self._operations.paused():
+            yield
+
     def _site_of(self, request: Request) -> Site:
         place, cell = sites.caller(), request.cells[0]
         self._cells[id(cell)] = cell
@@ -116,7 +118,7 @@ class Watcher:
             self._record(Finding(site, engine=engine))
 
     def _explain_failure(self, site: Site, copies: Copies, error: Exception) -> None:
-        with _out_of_the_way():
+        with self._unnoticed():
             causes = copies.why_only_the_loop_fails()
         if causes is not None:
             self._record(Finding(site, "loop", difference=f"the loop failed: {first_line(error)}"))
@@ -126,7 +128,7 @@ class Watcher:
     def _note_kept_tensors(self, site: Site, before: Snapshot) -> None:
         """Many cells leave a tensor in an attribute. That is harmless until something uses it."""
         for holder, value in before.effects().items():
-            if tf.is_tensor(value) and compat.made_in_control_flow(value):
+            if tf.is_tensor(value) and internals.made_in_control_flow(value):
                 self._kept.append((site, holder, value.op.name))
                 note = f"{holder} holds a tensor from inside the loop, which the script cannot use"
                 self._record(Finding(site, note=note))
@@ -167,10 +169,3 @@ def _engines_chosen() -> Iterator[list[str]]:
 
     with mock.patch.object(engines, "choose", choose_and_note):
         yield chosen
-
-
-@contextlib.contextmanager
-def _out_of_the_way() -> Iterator[None]:
-    """Keep new operations from taking the names and seeds that the script's would get."""
-    with tf.name_scope("tfnpu_verify"), compat.operation_seeds_kept():
-        yield

@@ -11,7 +11,7 @@ from .. import gru, gru_passes
 from ..call import Call
 from ..gru_gradient import Passes
 from ..gru_passes import Operands
-from ..layouts import Padded, Untouched
+from ..layouts import Padded, WholeBatch
 from ..sequences import Sequences
 from . import library
 
@@ -45,7 +45,7 @@ def run(call: Call) -> tuple[Any, Any]:
     def layer(*arguments: Any) -> tf.Tensor:
         ops = _Ops(may_train=call.training is not False)
         passes = Passes(ops.forward, ops.backward, _in_plain_ops)
-        return gru.layer_of(passes, Untouched(call.sequences))(*arguments)
+        return gru.layer_of(passes, WholeBatch(call.sequences))(*arguments)
 
     return gru.run(call, layer)
 
@@ -79,6 +79,7 @@ class _Ops:
         if self._eager and not tf.executing_eagerly():  # Nobody has asked for the op in a graph.
             return _gradient_in_plain_ops(operands, lengths, d_outputs)
         if self._forward_in_graph is not None:
+            # Private: no public API changes an attribute of an op that is already in a graph.
             self._forward_in_graph._set_attr("keeps_records", tf.compat.v1.AttrValue(i=1))
             self._forward_in_graph = None
         return Operands(*self._ops.tfnpu_gru_grad(*operands, lengths, *saved, d_outputs))

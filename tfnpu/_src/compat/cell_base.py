@@ -1,0 +1,74 @@
+"""The base class of our cells: a TF1 `RNNCell` where there is one, else a Keras 3 layer."""
+
+from __future__ import annotations
+
+import itertools
+from typing import Any
+
+import tensorflow as tf
+
+from .graphs import runs_in_sessions
+from .versions import KERAS_3, TENSORFLOW_1, keras
+
+
+class _Keras3Cell(keras.layers.Layer):  # type: ignore[name-defined]
+    """A cell base class for Keras 3, which has no variable scopes."""
+
+    def __init__(self, reuse: Any, **layer_kwargs: Any) -> None:
+        if reuse:
+            raise ValueError(
+                f"reuse={reuse!r} needs variable scopes, which Keras 3 does not have. To share "
+                "weights, make the cell once and pass the same cell object to every call."
+            )
+        super().__init__(**layer_kwargs)
+
+    def _add_scoped_weight(self, name: str, shape: list[int], initializer: Any) -> Any:
+        return self.add_weight(
+            name=name.replace("/", "_"), shape=shape, initializer=initializer or "glorot_uniform"
+        )
+
+
+if KERAS_3:
+    CellBase: Any = _Keras3Cell
+else:
+    _RNNCell = tf.compat.v1.nn.rnn_cell.RNNCell
+
+    class _Keras2Cell(_RNNCell):  # type: ignore[misc, valid-type]
+        """A cell base class that obeys variable scopes, `reuse` and the TF1 wrappers."""
+
+        def __init__(self, reuse: Any, **layer_kwargs: Any) -> None:
+            # RNNCell takes its dtype from its first input and ignores the dtype policy. That is
+            # wrong for mixed precision, where the weights have to stay float32.
+            if not TENSORFLOW_1:
+                policy = layer_kwargs.get("dtype") or keras.mixed_precision.global_policy()
+                if "mixed" in str(getattr(policy, "name", policy)):
+                    layer_kwargs = {"autocast": True, **layer_kwargs, "dtype": policy}
+            # Private: `_reuse` is how TensorFlow's own cells pass `reuse` to their base class.
+            super().__init__(_reuse=reuse, **layer_kwargs)
+
+        def __call__(self, inputs: Any, state: Any, scope: Any = None, **kwargs: Any) -> Any:
+            # Skip RNNCell.__call__, as TensorFlow's own cells do. It keeps the first variable
+            # scope that it sees for all later calls, and refuses Keras's keyword arguments.
+            return super(_RNNCell, self).__call__(inputs, state, scope=scope, **kwargs)
+
+        def _add_scoped_weight(self, name: str, shape: list[int], initializer: Any) -> Any:
+            must_share = self._reuse or tf.compat.v1.get_variable_scope().reuse is True
+            if not (must_share or runs_in_sessions()):
+                name = self._unused_name(name)
+            return self.add_weight(name, shape=shape, initializer=initializer)
+
+        def _unused_name(self, name: str) -> str:
+            """Give each cell of a TensorFlow 2 program its own weights, as eager code does.
+
+            A variable that a cell makes inside a tf.function stays in the variable store. A
+            second cell that asked for the same name would get an error or, once eager code has
+            opened a variable scope, silently share the first cell's variable.
+            """
+            # Private: no public API gives a layer's scope before it is called, or lists the store.
+            self._set_scope(None)
+            stores = tf.compat.v1.get_collection(("__variable_store",))
+            taken = getattr(stores[0], "_vars", ()) if stores else ()
+            names = (f"{name}_{n}" if n else name for n in itertools.count())
+            return next(free for free in names if f"{self._scope.name}/{free}" not in taken)
+
+    CellBase = _Keras2Cell

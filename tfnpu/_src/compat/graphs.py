@@ -1,0 +1,57 @@
+"""Where new ops go: they run eagerly, or join a function, a session's graph or XLA code."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+import tensorflow as tf
+
+
+def control_flow_context(graph_or_op: Any) -> Any:
+    """The v1 loop, v1 branch or XLA region that an op is in, or that a graph is building."""
+    # Private: no public API tells of these contexts.
+    return graph_or_op._get_control_flow_context()
+
+
+def building_session_graph() -> bool:
+    """Whether ops are going straight into a `tf.Session`'s graph, outside all control flow."""
+    if tf.executing_eagerly():
+        return False
+    graph = tf.compat.v1.get_default_graph()
+    return not graph.building_function and control_flow_context(graph) is None
+
+
+def inside_xla() -> bool:
+    """Whether the ops that are made now go into a function that XLA compiles."""
+    graph = None if tf.executing_eagerly() else tf.compat.v1.get_default_graph()
+    while graph is not None:
+        context = control_flow_context(graph)
+        while context is not None:
+            if context.IsXLAContext():
+                return True
+            context = context.outer_context
+        graph = getattr(graph, "outer_graph", None)
+    return False
+
+
+def control_flow_v2() -> bool:
+    """Whether `tf.while_loop` would make one `While` op here, not Switch and Merge."""
+    return (
+        tf.executing_eagerly()
+        or tf.compat.v1.control_flow_v2_enabled()
+        or tf.compat.v1.get_default_graph().building_function
+    )
+
+
+def runs_in_sessions() -> bool:
+    """Whether this program runs its graphs with `tf.Session`."""
+    with tf.init_scope():
+        return not tf.executing_eagerly()
+
+
+def default_session_config() -> tf.compat.v1.ConfigProto:
+    """What a session with no config gets: the program's `tf.config` settings."""
+    # Private: the eager context holds these settings, and TensorFlow 1.15 does not export it. It
+    # is defined in the same module as `executing_eagerly`.
+    return importlib.import_module(tf.executing_eagerly.__module__).context().config

@@ -1,0 +1,40 @@
+"""Workarounds for how AutoGraph, gradient tapes and XLA treat our code on each stack."""
+
+from __future__ import annotations
+
+from typing import Any, Callable, TypeVar
+
+import tensorflow as tf
+
+from .versions import HAS_XLA, TENSORFLOW_1, UP_TO_2_6
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def skip_autograph(function: _Function) -> _Function:
+    """Keep AutoGraph out of `function`, as it keeps out of TensorFlow's own `static_rnn`.
+
+    Converting our code would take longer than tracing it.
+    """
+    if TENSORFLOW_1:
+        return tf.autograph.experimental.do_not_convert()(function)
+    # Private: `do_not_convert` would also switch AutoGraph off for the user's cell, which may need
+    # it. This attribute only marks the function as already converted.
+    function.autograph_info__ = None  # type: ignore[attr-defined]
+    return function
+
+
+def hide_from_tapes(tensor: tf.Tensor) -> tf.Tensor:
+    """The same values, in a tensor whose uses no `tf.GradientTape` records."""
+    if not UP_TO_2_6:
+        return tf.stop_gradient(tensor)
+    # Older tapes still record what follows a stop_gradient, but they ignore integer tensors. So
+    # bitcast to integers and back, which copies nothing.
+    integers = {2: tf.int16, 4: tf.int32, 8: tf.int64}[tensor.dtype.size]
+    return tf.bitcast(tf.bitcast(tf.stop_gradient(tensor), integers), tensor.dtype)
+
+
+def step_of(values: tf.Tensor, time: tf.Tensor) -> tf.Tensor:
+    """`values[time]`, in a loop that XLA may compile."""
+    # Indexing copies nothing, but in TensorFlow 2.6's XLA it can crash the process.
+    return tf.gather(values, time) if HAS_XLA and UP_TO_2_6 else values[time]

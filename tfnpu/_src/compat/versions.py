@@ -1,0 +1,22 @@
+"""Which stack this is, and what follows from that."""
+
+import tensorflow as tf
+
+keras = tf.keras
+
+_VERSION = tuple(map(int, tf.__version__.split(".")[:2]))
+
+TENSORFLOW_1 = _VERSION < (2, 0)
+UP_TO_2_6 = _VERSION <= (2, 6)
+KERAS_3 = hasattr(keras, "ops")
+
+HAS_XLA = not TENSORFLOW_1
+
+# TensorFlow 1's static_rnn returns a Keras cell's only state as a tensor, even if it got a list.
+ALWAYS_UNWRAPS_KERAS_STATE = TENSORFLOW_1
+
+# TensorFlow 1 derives a random op's seed from the number of ops that the graph already has.
+SEEDS_OPS_BY_COUNT = TENSORFLOW_1
+
+# Earlier releases would write an old .h5 file under the name .keras or .weights.h5.
+SAVES_KERAS_ARCHIVES = _VERSION >= (2, 13)
