@@ -20,6 +20,12 @@ if sys.version_info < (3, 10):
     collect_ignore = [str(path) for path in _tests if path.name not in _FOR_EVERY_PYTHON]
 
 
+def pytest_itemcollected(item):
+    # tf_keras differs from keras3 only in Keras, which matters only to the sample programs.
+    if item.path.name != "test_programs.py":
+        item.add_marker(pytest.mark.default_on("keras3", "tf26", "tf115"))
+
+
 @pytest.fixture
 def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

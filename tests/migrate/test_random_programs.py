@@ -7,6 +7,11 @@ from . import random_programs
 from .execution import assert_same_computation, run_codemod
 
 SOURCES = list(random_programs.programs(count=52, seed=20))
+# The first 26 programs hold every form.
+NUMBERS = [
+    pytest.param(number, marks=[pytest.mark.thorough] if number >= 26 else [])
+    for number in range(len(SOURCES))
+]
 
 pytestmark = pytest.mark.skipif(not hasattr(tf, "contrib"), reason="the programs need tf.contrib")
 
@@ -23,7 +28,7 @@ def folder(tmp_path_factory):
     return root
 
 
-@pytest.mark.parametrize("number", range(len(SOURCES)))
+@pytest.mark.parametrize("number", NUMBERS)
 def test_every_call_moves_and_computes_the_same(number, folder):
     before, after = (folder / version / f"{number}.py" for version in ("before", "after"))
     print(before.read_text(), after.read_text(), sep="\n")  # Shown on failure.
