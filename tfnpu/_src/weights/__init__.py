@@ -1,1 +1,1 @@
-"""What `tfnpu.weights` and the commands `inspect` and `convert` are made of."""
+"""Reading and writing GRU weights, for `tfnpu.weights`, `tfnpu inspect` and `tfnpu convert`."""

@@ -1,4 +1,4 @@
-"""Between the neutral form and the six weights of CudnnCompatibleGRUCell."""
+"""Converts between a `Direction` and the six weights of CudnnCompatibleGRUCell."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def from_cell(arrays: Sequence[np.ndarray]) -> Direction:
 
 
 def to_cell(direction: Direction) -> list[np.ndarray]:
-    """The cell adds each gate's two biases, and keeps the candidate's apart."""
+    """The cell has one bias for each gate, so those are summed. The candidate keeps both."""
     gates = 2 * direction.units
     input_kernel, state_kernel, input_bias, state_bias = direction._swap_gates()
     return [

@@ -1,4 +1,4 @@
-"""Tell which format a source is in, or a target is meant to be in."""
+"""Chooses the format for a path that is read or written."""
 
 from __future__ import annotations
 

@@ -11,8 +11,8 @@ from .model import Direction, GRUWeights, WeightsError
 def stack(layers: Sequence[GRUWeights | tuple[GRUWeights, GRUWeights]]) -> GRUWeights:
     """One GRU in which each of `layers` reads the outputs of the one before.
 
-    A pair is the forward and the backward half of one layer. Whether the model really connected
-    them so is the caller's knowledge; only their sizes and variants are checked.
+    A pair is the forward and the backward half of one layer. Only sizes and variants are checked:
+    the caller must know that the model really connected the layers in this way.
 
     Raises:
         WeightsError: If they do not fit each other.

@@ -1,4 +1,4 @@
-"""The neutral form of a GRU, which every format is read into and written from."""
+"""The framework-neutral form of a GRU, which every format is read into and written from."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ class WeightsError(ValueError):
     """Weights that cannot be read, or cannot be written without changing what they compute."""
 
 
-# How many of alpha and beta each activation has.
+# How many parameters each activation takes: none, alpha, or alpha and beta.
 _PARAMETERS = {
     **dict.fromkeys(["sigmoid", "tanh", "relu", "softsign", "softplus"], 0),
     **dict.fromkeys(["elu", "leakyrelu", "thresholdedrelu"], 1),
@@ -84,7 +84,7 @@ class Direction(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class GRUWeights:
-    """A GRU of one or more layers, and all that decides what it computes.
+    """A GRU of one or more layers, with every setting that affects its outputs.
 
     Attributes:
         layers: For each layer, from the bottom up, its one direction, or forward then backward.
@@ -138,7 +138,10 @@ class GRUWeights:
         return len(self.layers[0]) == 2
 
     def _require_plain(self, target: str, reset_after: bool | None = None) -> None:
-        """Refuse a `target` that has only sigmoid, tanh, no clip and perhaps one reset form."""
+        """Raise unless this GRU uses sigmoid and tanh with no clip, which is all `target` has.
+
+        Pass `reset_after` if the target also supports only one reset form.
+        """
         if reset_after is not None and reset_after != self.reset_after:
             forms = {True: "after", False: "before"}
             raise WeightsError(

@@ -11,7 +11,7 @@ from .model import Activation, WeightsError
 
 @dataclasses.dataclass(frozen=True)
 class Options:
-    """Facts that some formats do not record. None means that the user has not said."""
+    """The `**options` of `read` and `write`. None means that the caller did not give one."""
 
     gate_order: str | None = None  # "zrh" or "rzh", of Ascend's arrays
     depth: int | None = None  # These four give the sizes of cuDNN's flat buffer.

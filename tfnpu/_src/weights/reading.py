@@ -82,7 +82,7 @@ def _select(found: list[GRUWeights], name: str | None, path: str) -> GRUWeights:
 
 
 def _check_stated(gru: GRUWeights, stated: Options) -> None:
-    """A format ignores an option where the file knows better, which must not pass unnoticed."""
+    """Raise if an option contradicts the file. The formats themselves ignore such an option."""
     facts = {
         "depth": gru.depth,
         "units": gru.units[0],

@@ -43,11 +43,11 @@ def write(
         module = choosing.for_target(target, format)
         if not target.parent.is_dir():
             raise WeightsError(f"There is no folder {str(target.parent)!r}. Make it first.")
-        # Beside the target, because only a rename within one file system is atomic.
+        # Write beside the target, because a rename is atomic only within one file system.
         with tempfile.TemporaryDirectory(prefix=".tfnpu-", dir=target.parent) as folder:
             drafts = Path(folder).absolute()
             notes = module.write(gru, drafts / target.name, stated)
-            # A checkpoint exists once its index does, so that goes last.
+            # Readers find a checkpoint by its index, so the index is moved into place last.
             files = sorted(drafts.iterdir(), key=lambda file: file.suffix == ".index")
             for file in files:
                 _check_destination(target.with_name(file.name), gru, force)
@@ -76,7 +76,7 @@ def _check_destination(file: Path, gru: GRUWeights, force: bool) -> None:
 
 
 def _belongs_to(file: Path, source: str) -> bool:
-    """Whether `file` is the source under any name, or may be in the same checkpoint."""
+    """Whether `file` is the source, perhaps through a link, or may be part of its checkpoint."""
     pairs = [(str(file), source)]
     if _CHECKPOINT_PART.search(file.name):
         index, source_index = (_CHECKPOINT_PART.sub("", name) + ".index" for name in pairs[0])
@@ -95,8 +95,8 @@ def _publish(drafts: list[Path], folder: Path) -> None:
     if len(drafts) == 1:
         os.replace(*moves[0])
         return
-    # The old files leave first, so that a reader never finds an old index with new data. Their
-    # folder is not the drafts', so that it survives if they cannot be put back.
+    # Move the old files away first, so that a reader never finds an old index with new data. They
+    # get a folder of their own, which is not deleted if an error stops us from restoring them.
     retired = Path(tempfile.mkdtemp(prefix=".tfnpu-", dir=folder))
     old = [file for _, file in reversed(moves) if os.path.lexists(file)]
     done = []

@@ -1,7 +1,8 @@
 """cuDNN's flat parameter buffer, in an .npy, .npz or raw file.
 
 All matrices come first, by layer and forward before backward, then all biases in that order. Each
-direction has the input's three, then the state's three: reset, update, candidate.
+direction has three for the input and then three for the state, in the order reset, update,
+candidate.
 """
 
 from __future__ import annotations
@@ -23,7 +24,7 @@ NAME = "cudnn"
 SUFFIXES = (".npy", ".npz", ".raw")
 
 _NPY, _ZIP = b"\x93NUMPY", b"PK\x03\x04"
-_READINGS_SHOWN = 6
+_CANDIDATES_SHOWN = 6
 
 
 class _Sizes(NamedTuple):
@@ -41,7 +42,7 @@ def recognises(path: Path) -> bool:
     names = numpy_files.names(path)
     if any(map(_is_opaque, names)):
         return True
-    # Any other file of arrays ends up here, where `read` says what is wrong with it.
+    # Claim every NumPy file that no other format does, so that `read` can say what is wrong.
     ours = path.is_file() and (bool(names) or path.suffix.lower() in SUFFIXES)
     return ours and not (openvino.recognises(path) or ascend.recognises(path))
 
@@ -104,7 +105,7 @@ def _unpack(
 ) -> GRUWeights:
     if np.squeeze(numpy_files.floats(buffer, repr(name))).ndim != 1:
         raise WeightsError(f"{name!r} has the shape {buffer.shape}, but cuDNN's buffer is flat.")
-    sizes = _only_reading(name, buffer.size, options)
+    sizes = _infer_sizes(name, buffer.size, options)
     if None in (options.depth, options.units, options.num_layers, options.bidirectional):
         notes += (
             f"The buffer records neither its sizes nor its kind of cell. Took the only GRU of "
@@ -121,16 +122,16 @@ def _unpack(
     return GRUWeights(tuple(layers), name=name, notes=notes)
 
 
-def _only_reading(name: str, count: int, options: Options) -> _Sizes:
-    readings = list(itertools.islice(_readings(count, options), _READINGS_SHOWN + 1))
-    if len(readings) == 1:
-        return readings[0]
-    if not readings:
+def _infer_sizes(name: str, count: int, options: Options) -> _Sizes:
+    candidates = list(itertools.islice(_possible_sizes(count, options), _CANDIDATES_SHOWN + 1))
+    if len(candidates) == 1:
+        return candidates[0]
+    if not candidates:
         raise WeightsError(
             f"{name!r} has {count} values, which fits no GRU of the given sizes. Each layer and "
             "direction takes 3 units (depth + units + 2). It may be cut off, or an LSTM."
         )
-    listing = "".join(f"\n  {reading}" for reading in readings[:_READINGS_SHOWN])
+    listing = "".join(f"\n  {sizes}" for sizes in candidates[:_CANDIDATES_SHOWN])
     raise WeightsError(
         f"cuDNN's buffer does not record its sizes, and the {count} values of {name!r} fit "
         "several GRUs. Give --depth, --units, --num-layers and --bidirectional or "
@@ -139,7 +140,7 @@ def _only_reading(name: str, count: int, options: Options) -> _Sizes:
     )
 
 
-def _readings(count: int, options: Options) -> Iterator[_Sizes]:
+def _possible_sizes(count: int, options: Options) -> Iterator[_Sizes]:
     """All sizes that give `count` values and agree with `options`, the widest first."""
     widths = [options.units] if options.units else range(int(math.sqrt(count / 3)), 0, -1)
     for units, directions in itertools.product(widths, (1, 2)):

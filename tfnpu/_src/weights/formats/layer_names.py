@@ -1,4 +1,4 @@
-"""Names that keep a stack together in a format whose op is a single layer: `layer_1_of_2/`."""
+"""Stores a stack in formats whose op runs a single layer, under names such as `layer_1_of_2/`."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ import re
 from ..combining import stack
 from ..model import GRUWeights, WeightsError
 
-# Only names that we wrote prove a stack: a model's own `layer_1` may hide a residual connection.
+# Only our own naming scheme proves a stack. A model that calls its layers `layer_1` and `layer_2`
+# may have a residual connection between them.
 _PART = re.compile(r"(?:(.*)/)?layer_(\d+)_of_(\d+)(?:/(fw|bw))?(?:/dynamicgruv2)?", re.DOTALL)
 
 

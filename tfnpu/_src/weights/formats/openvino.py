@@ -1,6 +1,7 @@
 """The W, R and B of OpenVINO's GRUCell-3 and GRUSequence-5, in an .npz file.
 
-The node's attributes may lie beside them under their own names, and are always written.
+The node's attributes, such as `clip`, are stored as further arrays. They are optional in a source,
+and always written to a target.
 """
 
 from __future__ import annotations

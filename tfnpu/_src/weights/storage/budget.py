@@ -1,4 +1,4 @@
-"""A bound on the memory that a file's headers can ask for."""
+"""Limits the memory that reading a file can take, since its headers may claim any size."""
 
 from __future__ import annotations
 
@@ -15,12 +15,14 @@ _ALWAYS_ALLOWED = 16 << 20
 
 
 class Budget:
+    """The bytes that may still be read from one file, in proportion to its size on disk."""
+
     def __init__(self, path: Path) -> None:
         self._path, self._size = path, path.stat().st_size
         self._left = _GROWTH * self._size + _ALWAYS_ALLOWED
 
     def spend(self, name: str, shape: Iterable[int], item_size: int) -> None:
-        """Call this before an array is read."""
+        """Count an array before reading it, and raise if it exceeds the budget."""
         claimed = functools.reduce(operator.mul, map(int, shape), item_size)
         self._left -= claimed
         if self._left < 0:

@@ -44,11 +44,14 @@ class Checkpoint:
             raise self._damaged(str(error)) from error
 
     def read(self, name: str) -> np.ndarray:
-        """A float variable, joined if it is partitioned. Each may be read once."""
+        """A float variable, joined if it is partitioned.
+
+        Read each variable only once, because every read counts against the size of the files.
+        """
         dtype = self._dtypes[name]
         if not dtype.is_floating:
             raise WeightsError(f"{name!r} holds {dtype.name}. Use the model's float checkpoint.")
-        # TensorFlow takes the memory that the index asks for before it looks at the data.
+        # Check the size first: TensorFlow allocates what the index claims before reading data.
         self._unread_bytes -= functools.reduce(operator.mul, self.shapes[name], dtype.size)
         if self._unread_bytes < 0:
             raise self._damaged(f"its data files are too small to hold {name!r}")
@@ -65,7 +68,8 @@ class Checkpoint:
             raise self._missing(".index")
         if not counts:
             raise self._missing(".data-00000-of-*")
-        # With two counts, one is left from an older save, and only the index knows which.
+        # If the files' names give two shard counts, one is left from an older save. Only the index
+        # knows which, so missing shards cannot be checked for here.
         if len(counts) == 1:
             (count,) = counts
             for number in range(count):
@@ -106,7 +110,7 @@ def write_variables(path: Path, variables: Mapping[str, np.ndarray]) -> None:
 
 
 def _parts(prefix: Path) -> dict[Path, str | None]:
-    """The files of a prefix, each data shard with the number of shards in its name."""
+    """Map each file of a checkpoint to the shard count in its name, or None if it has none."""
     siblings = prefix.parent.iterdir() if prefix.parent.is_dir() else ()
     matches = {
         file: _PART.match(file.name, len(prefix.name))

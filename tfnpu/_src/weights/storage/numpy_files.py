@@ -19,7 +19,7 @@ _ALWAYS_ALLOWED_BYTES = 64 << 20
 
 
 def names(path: Path) -> list[str]:
-    """The arrays in an .npz file, and none for any other path."""
+    """The names of the arrays in an .npz file, or an empty list for any other path."""
     try:
         with zipfile.ZipFile(path) as archive:
             return [name[:-4] for name in archive.namelist() if name.endswith(".npy")]
@@ -28,7 +28,7 @@ def names(path: Path) -> list[str]:
 
 
 def prefixes(path: Path, leaves: Sequence[str]) -> list[str]:
-    """Each prefix, empty or ending in a slash, under which an .npz file has all of `leaves`."""
+    """Each prefix, such as `encoder/` or an empty one, under which the file has all `leaves`."""
     present = dict.fromkeys(names(path))
     candidates = dict.fromkeys(name[: name.rfind("/") + 1] for name in present)
     return [prefix for prefix in candidates if all(prefix + leaf in present for leaf in leaves)]
@@ -45,7 +45,7 @@ def nothing_found(path: Path, wanted: str) -> WeightsError:
 
 
 def load_npz(path: Path, wanted: Iterable[str]) -> dict[str, np.ndarray]:
-    """Those of the `wanted` arrays that the file has."""
+    """Load the `wanted` arrays, skipping any that the file lacks."""
     files = {f"{name}.npy" for name in wanted}
     with zipfile.ZipFile(path) as archive:
         members = [member for member in archive.infolist() if member.filename in files]
@@ -61,7 +61,7 @@ def load_npz(path: Path, wanted: Iterable[str]) -> dict[str, np.ndarray]:
 def load_groups(
     path: Path, prefixes: Sequence[str], leaves: Sequence[str]
 ) -> dict[str, dict[str, np.ndarray]]:
-    """The `leaves` under each prefix, by the name of the GRU that they make up."""
+    """The arrays called `prefix + leaf`, grouped into one GRU for each prefix."""
     loaded = load_npz(path, (prefix + leaf for prefix in prefixes for leaf in leaves))
     groups = {}
     for prefix in prefixes:
@@ -102,7 +102,7 @@ def _decode(content: bytes, place: str) -> np.ndarray:
     shape, _, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(file)
     if dtype.hasobject:
         raise WeightsError(f"{place} holds pickled objects, which can run code. Save plain arrays.")
-    # In Python's integers, which do not overflow.
+    # Multiply Python integers, because NumPy's could overflow.
     if functools.reduce(operator.mul, shape, max(dtype.itemsize, 1)) > len(content) - file.tell():
         raise WeightsError(f"{place} is cut off: too short for its shape {shape}. Copy it again.")
     array = np.load(io.BytesIO(content), allow_pickle=False)

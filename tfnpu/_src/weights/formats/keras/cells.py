@@ -12,6 +12,8 @@ from ...model import Direction
 
 
 class Layout(enum.Enum):
+    """The ways in which Keras files store a cell. The arrays' shapes tell them apart."""
+
     RESET_AFTER = enum.auto()
     RESET_BEFORE = enum.auto()
     NO_BIAS = enum.auto()
@@ -26,7 +28,7 @@ class Cell(NamedTuple):
 
 
 def layout_of(shapes: Sequence[tuple[int, ...]]) -> Layout | None:
-    """The layout that has weights of these shapes, if a GRU's does."""
+    """The layout whose weights have these shapes, or None if they are not a GRU cell's."""
     if len(shapes) == 6 and len(shapes[2]) == 2:
         depth, units = shapes[2]
         gates = [(depth + units, 2 * units), (2 * units,)]
@@ -45,7 +47,7 @@ def layout_of(shapes: Sequence[tuple[int, ...]]) -> Layout | None:
 
 
 def has_gates(shapes: Sequence[tuple[int, ...]], gates: int) -> bool:
-    """Whether these start with the two kernels of a recurrent cell of so many gates."""
+    """Whether the first two shapes are the kernels of a cell with this number of gates."""
     if [len(shape) for shape in shapes[:2]] != [2, 2]:
         return False
     return shapes[0][1] == shapes[1][1] == gates * shapes[1][0] > 0

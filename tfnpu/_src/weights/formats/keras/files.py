@@ -1,4 +1,4 @@
-"""Finds the config and the GRU cells in a Keras file, trusting none of its links or sizes."""
+"""Finds the config and the GRU cells in a Keras file, without trusting its links or sizes."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from ...storage.budget import Budget
 from ...storage.libraries import require
 from .cells import Cell, Layout, has_gates, layout_of, to_direction
 
-# What zipfile, json and h5py raise on damage, and what a config of the wrong structure does.
+# The errors that a damaged file causes in zipfile, json and h5py, or in our walk over its config.
 _DAMAGE = (
     zipfile.BadZipFile,
     zlib.error,
@@ -35,13 +35,15 @@ _BUILT_IN_FILTERS = {1, 2, 3}  # gzip, shuffle and checksum. HDF5 looks for a pl
 
 
 class KerasFile:
-    """The parts of a file that bear on its GRUs.
+    """The model's config and the GRU cells that a Keras file holds.
 
     Attributes:
-        config: The model's, or None in a file of weights only.
-        old_layout: Whether each top-level layer has one flat list of named weights. In the new
-            layout each object has a group, and its path is made of attributes and class names.
-        cells: In the old layout's order. There, a path is the layer's name and the weights' scope.
+        config: The model's config, or None in a file of weights only.
+        old_layout: True for a plain `.h5` file, where each top-level layer has one flat list of
+            named weights. `.keras` and `.weights.h5` files have the new layout: each object has
+            an HDF5 group, whose path is made of attribute names and class names.
+        cells: The GRU cells. In the old layout they are in the order of the stored weights, and
+            a cell's path is its layer's name followed by the scope of its weights.
     """
 
     def __init__(self, root: Any, config: Any, version: str | None, budget: Budget) -> None:
@@ -131,7 +133,7 @@ class KerasFile:
 
 @contextlib.contextmanager
 def open_keras_file(path: Path) -> Iterator[KerasFile]:
-    """The file's contents. Damage that shows only as its config is walked is reported too."""
+    """Open a file. Errors in the `with` block, such as from a bad config, also count as damage."""
     h5py = require("h5py", "keras")
     shard = re.fullmatch(r"(.*)_\d{5}\.weights\.h5", path.name)
     if shard and path.with_name(f"{shard.group(1)}.weights.json").exists():
@@ -159,7 +161,10 @@ def open_keras_file(path: Path) -> Iterator[KerasFile]:
 
 
 def _unpack(path: Path, weights: IO[bytes]) -> tuple[Any, str]:
-    """Copy out the weights, as HDF5 seeks too much to read a zip. Return config and version."""
+    """Copy an archive's weights into `weights`, and return its config and Keras version.
+
+    HDF5 seeks so often that reading it from inside the zip file would be slow.
+    """
     budget = Budget(path)
     with zipfile.ZipFile(path) as archive:
 
@@ -168,7 +173,7 @@ def _unpack(path: Path, weights: IO[bytes]) -> tuple[Any, str]:
             return archive.open(name)
 
         def parse(name: str) -> Any:
-            # Only a read of a given length bounds what is inflated.
+            # Without a length, zipfile may decompress more than the size that the member claims.
             return json.loads(member(name).read(archive.getinfo(name).file_size))
 
         shutil.copyfileobj(member("model.weights.h5"), weights)
@@ -176,7 +181,7 @@ def _unpack(path: Path, weights: IO[bytes]) -> tuple[Any, str]:
 
 
 def _names(group: Any, attribute: str) -> list[str]:
-    """A list that Keras splits over numbered attributes when it is too long for one."""
+    """Read a list of names. Keras splits a long one over `attribute0`, `attribute1` and so on."""
     parts = [attribute] if attribute in group.attrs else []
     while attribute not in group.attrs and f"{attribute}{len(parts)}" in group.attrs:
         parts.append(f"{attribute}{len(parts)}")

@@ -19,20 +19,20 @@ _MOST_CELLS = 10_000  # Bounds what a damaged `num_layers` can ask for
 _REVERSED = "Keras gives the outputs of go_backwards last step first; here they are in input order."
 
 
-class _Place(NamedTuple):
-    """Where an object of the config is."""
+class _Location(NamedTuple):
+    """Where a layer or cell of the config is, in the model and in the file."""
 
-    names: tuple[str, ...] = ()  # Of the layers that lead to it
-    path: tuple[str, ...] = ()  # In the new layout
-    frozen: bool = False
+    names: tuple[str, ...] = ()  # The names of the enclosing layers, and then its own
+    path: tuple[str, ...] = ()  # Its HDF5 group in the new layout (see KerasFile)
+    frozen: bool = False  # The old layout stores frozen weights after the trainable ones.
 
-    def at(self, *path: str) -> _Place:
+    def at(self, *path: str) -> _Location:
         return self._replace(path=self.path + path)
 
-    def named(self, name: str) -> _Place:
+    def named(self, name: str) -> _Location:
         return self._replace(names=(*self.names, name))
 
-    def entering(self, config: Any) -> _Place:
+    def entering(self, config: Any) -> _Location:
         return self._replace(frozen=self.frozen or not config.get("trainable", True))
 
     @property
@@ -41,42 +41,43 @@ class _Place(NamedTuple):
 
 
 def read(file: KerasFile) -> tuple[list[GRUWeights], list[Cell]]:
-    """The GRUs of the config, and the cells that it does not account for."""
+    """The GRUs that the config describes, and the stored cells that it does not describe."""
     if file.config is None or _kind(file.config) not in _MODELS:
         return [], file.cells
-    # The old layout matches weights by order, so all places must be known before any is filled.
-    survey = _Walk(file, {})
-    survey.layer(file.config, _Place())
-    cells = (_match_by_order if file.old_layout else _match_by_path)(survey.places, file)
-    grus = _Walk(file, cells).layer(file.config, _Place())
+    # The old layout matches weights to cells by order, so a first pass must locate all the cells.
+    survey = _ConfigReader(file, {})
+    survey.layer(file.config, _Location())
+    cells = (_match_by_order if file.old_layout else _match_by_path)(survey.locations, file)
+    grus = _ConfigReader(file, cells).layer(file.config, _Location())
     notes = [
-        f"{place.name!r} is not listed, because it has no weights of its own. If it shares those "
-        "of this GRU, the model applies them more than once."
-        for place in survey.places
-        if place not in cells
+        f"{location.name!r} is not listed, because it has no weights of its own. If it shares "
+        "those of this GRU, the model applies them more than once."
+        for location in survey.locations
+        if location not in cells
     ]
     grus = [with_notes(gru, *notes) for gru in grus]
     used = {id(cell) for cell in cells.values()}
     return grus, [cell for cell in file.cells if id(cell) not in used]
 
 
-def _match_by_path(places: list[_Place], file: KerasFile) -> dict[_Place, Cell]:
+def _match_by_path(locations: list[_Location], file: KerasFile) -> dict[_Location, Cell]:
     by_path = {cell.path: cell for cell in file.cells}
-    for place in places:
-        # Keras 3 leaves a gap for a layer that it has saved elsewhere. Keras 2 renumbers the rest.
-        if place.path not in by_path and not file.keras_3:
-            raise _unmatched(place.name)
-    return {place: by_path[place.path] for place in places if place.path in by_path}
+    for location in locations:
+        # A shared layer is saved only once. Keras 3 skips its other paths, but Keras 2 renumbers
+        # the layers after it, so none of its paths can be trusted.
+        if location.path not in by_path and not file.keras_3:
+            raise _unmatched(location.name)
+    return {location: by_path[location.path] for location in locations if location.path in by_path}
 
 
-def _match_by_order(places: list[_Place], file: KerasFile) -> dict[_Place, Cell]:
-    matched: dict[_Place, Cell] = {}
-    for layer in {place.names[0] for place in places}:
-        wanted = [place for place in places if place.names[0] == layer]
+def _match_by_order(locations: list[_Location], file: KerasFile) -> dict[_Location, Cell]:
+    matched: dict[_Location, Cell] = {}
+    for layer in {location.names[0] for location in locations}:
+        wanted = [location for location in locations if location.names[0] == layer]
         stored = [cell for cell in file.cells if cell.path[0] == layer]
         if len(wanted) != len(stored):
             raise _unmatched(layer)
-        matched.update(zip(sorted(wanted, key=lambda place: place.frozen), stored))
+        matched.update(zip(sorted(wanted, key=lambda location: location.frozen), stored))
     return matched
 
 
@@ -87,35 +88,38 @@ def _unmatched(name: str) -> WeightsError:
     )
 
 
-class _Walk:
-    """One pass over a config. Each method returns the GRUs of an object, given its cells."""
+class _ConfigReader:
+    """One pass over a config. Each method returns the GRUs inside one kind of object.
 
-    def __init__(self, file: KerasFile, cells: dict[_Place, Cell]) -> None:
+    `cells` holds the weights for each location. A pass with none only collects the locations.
+    """
+
+    def __init__(self, file: KerasFile, cells: dict[_Location, Cell]) -> None:
         self._keras_3, self._masked = file.keras_3, uses_masks(file.config)
         self._activations, self._cells = activations_by_name(file.keras_3), cells
-        self.places: list[_Place] = []
+        self.locations: list[_Location] = []
 
-    def layer(self, layer: Any, place: _Place) -> list[GRUWeights]:
+    def layer(self, layer: Any, location: _Location) -> list[GRUWeights]:
         kind, config = _kind(layer), layer["config"]
         if kind in _MODELS:
-            return self._model(kind, config, place)
+            return self._model(kind, config, location)
         if kind == "TimeDistributed":
-            return self.layer(config["layer"], place.entering(config).at("layer"))
+            return self.layer(config["layer"], location.entering(config).at("layer"))
         if kind == "Bidirectional":
-            return self._bidirectional(config, place.entering(config))
+            return self._bidirectional(config, location.entering(config))
         if kind == "tfnpu.GRU":
-            return self._tfnpu_gru(config, place.entering(config))
+            return self._tfnpu_gru(config, location.entering(config))
         if kind in ("GRU", "CuDNNGRU"):
-            grus = self._cell(layer, place.at("cell"))
+            grus = self._cell(layer, location.at("cell"))
         elif kind == "RNN":
-            grus = self._cell(config["cell"], place.entering(config).at("cell"))
+            grus = self._cell(config["cell"], location.entering(config).at("cell"))
         else:
-            return self._cell(layer, place)
+            return self._cell(layer, location)
         if config.get("go_backwards"):
             return [dataclasses.replace(gru, backwards=True, notes=(_REVERSED,)) for gru in grus]
         return grus
 
-    def _model(self, kind: str, config: Any, place: _Place) -> list[GRUWeights]:
+    def _model(self, kind: str, config: Any, location: _Location) -> list[GRUWeights]:
         if isinstance(config, list):  # A Sequential from before Keras 2.2.3
             config = {"layers": config}
         wiring = Wiring(config, kind == "Sequential", self._keras_3, self._masked)
@@ -123,7 +127,7 @@ class _Walk:
         stacks: dict[str, list[str]] = {}  # The layers of each GRU that another could extend
         for layer, group in _with_groups(config["layers"]):
             name = name_of(layer)
-            inner = place.entering(config).at("layers", group).named(name)
+            inner = location.entering(config).at("layers", group).named(name)
             found = self.layer(layer, inner)
             recurrent = bool(found) and _kind(layer) not in (*_MODELS, "TimeDistributed")
             notes = [*wiring.call_notes(name, inner.name)]
@@ -143,30 +147,30 @@ class _Walk:
                 stacks[name] = [name]
         return [gru for found in grus.values() for gru in found]
 
-    def _bidirectional(self, config: Any, place: _Place) -> list[GRUWeights]:
+    def _bidirectional(self, config: Any, location: _Location) -> list[GRUWeights]:
         first = config["layer"]
         mirrored = {**first["config"], "go_backwards": not first["config"].get("go_backwards")}
         second = config.get("backward_layer") or {**first, "config": mirrored}
-        places = [place.at(f"{side}_layer").named(side) for side in ("forward", "backward")]
-        halves = self.layer(first, places[0]) + self.layer(second, places[1])
+        locations = [location.at(f"{side}_layer").named(side) for side in ("forward", "backward")]
+        halves = self.layer(first, locations[0]) + self.layer(second, locations[1])
         merge_mode = config.get("merge_mode", "concat")
-        if merge_mode == "concat" and [gru.name for gru in halves] == [p.name for p in places]:
+        if merge_mode == "concat" and [gru.name for gru in halves] == [at.name for at in locations]:
             forward, backward = halves
             alike = _same_cell(forward, backward) and forward.units == backward.units
             if alike and len(forward.layers) == 1 and backward.backwards and not forward.backwards:
                 layers = (forward.layers[0] + backward.layers[0],)
-                return [dataclasses.replace(forward, layers=layers, name=place.name)]
+                return [dataclasses.replace(forward, layers=layers, name=location.name)]
         note = (
-            f"It is one half of {place.name!r}, which reverses its backward layer's outputs and "
+            f"It is one half of {location.name!r}, which reverses its backward layer's outputs and "
             f"merges with merge_mode={merge_mode!r}. That step is not part of these weights."
         )
         return [with_notes(gru, note) for gru in halves]
 
-    def _tfnpu_gru(self, config: Any, place: _Place) -> list[GRUWeights]:
+    def _tfnpu_gru(self, config: Any, location: _Location) -> list[GRUWeights]:
         directions, units = 2 if config["bidirectional"] else 1, config["units"]
         count = config["num_layers"] * directions
         if not 0 < count <= _MOST_CELLS:
-            raise _unmatched(place.name)
+            raise _unmatched(location.name)
         cells = [
             {"class_name": "CudnnCompatibleGRUCell", "config": {"num_units": width}}
             for width in (units if isinstance(units, list) else [units] * config["num_layers"])
@@ -175,20 +179,20 @@ class _Walk:
         found = [
             gru.layers[0][0]
             for cell, group in _with_groups(cells)
-            for gru in self._cell(cell, place.at("cells", group))
+            for gru in self._cell(cell, location.at("cells", group))
         ]
         if not found:
             return []
         if len(found) != count:
-            raise _unmatched(place.name)
+            raise _unmatched(location.name)
         layers = tuple(tuple(found[i : i + directions]) for i in range(0, count, directions))
-        return [GRUWeights(layers, backwards=bool(config.get("reverse")), name=place.name)]
+        return [GRUWeights(layers, backwards=bool(config.get("reverse")), name=location.name)]
 
-    def _stacked_cells(self, config: Any, place: _Place) -> list[GRUWeights]:
+    def _stacked_cells(self, config: Any, location: _Location) -> list[GRUWeights]:
         grus: list[GRUWeights] = []
         adjacent = False
         for index, (cell, group) in enumerate(_with_groups(config["cells"])):
-            inner = place.at("cells", group).named(f"cell_{index}")
+            inner = location.at("cells", group).named(f"cell_{index}")
             found = self._cell(cell, inner)
             whole = [gru.name for gru in found] == [inner.name]
             if adjacent and whole and _can_stack(grus[-1], found[0]):
@@ -197,45 +201,45 @@ class _Walk:
                 grus += found
             adjacent = whole
         if len(grus) == 1 and len(grus[0].layers) >= len(config["cells"]) and adjacent:
-            return [dataclasses.replace(grus[0], name=place.name)]
+            return [dataclasses.replace(grus[0], name=location.name)]
         return grus
 
-    def _cell(self, cell: Any, place: _Place) -> list[GRUWeights]:
+    def _cell(self, cell: Any, location: _Location) -> list[GRUWeights]:
         kind, config = _kind(cell), cell["config"]
         if kind == "StackedRNNCells":
-            return self._stacked_cells(config, place.entering(config))
+            return self._stacked_cells(config, location.entering(config))
         if kind in ("GRU", "GRUCell"):
             reset_after = bool(config.get("reset_after"))
             layout = Layout.RESET_AFTER if reset_after else Layout.RESET_BEFORE
             layout = layout if config.get("use_bias", True) else Layout.NO_BIAS
-            gate = self._activation(config["recurrent_activation"], place)
-            activations = (gate, self._activation(config["activation"], place))
+            gate = self._activation(config["recurrent_activation"], location)
+            activations = (gate, self._activation(config["activation"], location))
         elif kind in ("CuDNNGRU", "CudnnCompatibleGRUCell"):
             reset_after, activations = True, (SIGMOID, TANH)
             layout = Layout.CUDNN if kind == "CuDNNGRU" else Layout.TFNPU
         else:
             return []
-        place = place.entering(config)
-        self.places.append(place)
-        if place not in self._cells:
+        location = location.entering(config)
+        self.locations.append(location)
+        if location not in self._cells:
             return []
-        stored = self._cells[place]
+        stored = self._cells[location]
         units = config.get("units", config.get("num_units"))
         if stored.layout is not layout or stored.weights.units != units:
-            raise _unmatched(place.name)
-        return [GRUWeights(((stored.weights,),), reset_after, activations, name=place.name)]
+            raise _unmatched(location.name)
+        return [GRUWeights(((stored.weights,),), reset_after, activations, name=location.name)]
 
-    def _activation(self, saved: Any, place: _Place) -> Activation:
+    def _activation(self, saved: Any, location: _Location) -> Activation:
         if isinstance(saved, str) and saved in self._activations:
             return self._activations[saved]
         raise WeightsError(
-            f"{place.name!r} uses the activation {saved!r}, which no other format has. Those that "
-            f"can be read are {', '.join(self._activations)}, given to the layer by name."
+            f"{location.name!r} uses the activation {saved!r}, which no other format has. Those "
+            f"that can be read are {', '.join(self._activations)}, given to the layer by name."
         )
 
 
 def _kind(layer: Any) -> str:
-    """The class's name for Keras's classes and ours, and a name with a package for others."""
+    """A layer's class name. A custom class keeps its module, so it cannot pass for Keras's."""
     name = layer.get("registered_name") or layer["class_name"]
     if name == "tfnpu>GRU" or (name == "GRU" and "num_layers" in layer["config"]):
         return "tfnpu.GRU"
@@ -246,7 +250,7 @@ def _kind(layer: Any) -> str:
 
 
 def _with_groups(layers: list[Any]) -> Iterator[tuple[Any, str]]:
-    """Each layer with its group in the new layout: its class in snake case, numbered."""
+    """Pair each layer with its HDF5 group in the new layout, such as `gru` or `gru_1`."""
     seen: collections.Counter[str] = collections.Counter()
     for layer in layers:
         name = layer["class_name"].rpartition(">")[2]

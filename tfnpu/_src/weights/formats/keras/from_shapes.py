@@ -33,7 +33,7 @@ def read(cells: list[Cell], options: Options) -> list[GRUWeights]:
         grus += [joined] if joined else [_gru(cell.path, [[cell]]) for cell in group]
     if options.activations is not None:
         grus = [_with_activations(gru, options.activations) for gru in grus]
-    # Old files can give several cells one scope.
+    # In old files several cells can have the same scope, so make the names unique.
     seen: collections.Counter[str] = collections.Counter()
     for index, gru in enumerate(grus):
         if seen[gru.name]:
@@ -43,14 +43,14 @@ def read(cells: list[Cell], options: Options) -> list[GRUWeights]:
 
 
 def _with_activations(gru: GRUWeights, activations: tuple[Activation, Activation]) -> GRUWeights:
-    if _ACTIVATIONS not in gru.notes:  # Its kind of cell has no choice.
+    if _ACTIVATIONS not in gru.notes:  # This kind of cell always uses sigmoid and tanh.
         return gru
     notes = tuple(note for note in gru.notes if note != _ACTIVATIONS)
     return dataclasses.replace(gru, activations=activations, notes=notes)
 
 
 def _side(cell: Cell) -> tuple[int, str] | None:
-    """Where in its path a half of a Bidirectional is named, and which half it is."""
+    """For a cell in a Bidirectional: which part of its path names the half, and which half."""
     for index, part in reversed(list(enumerate(cell.path))):
         if index and part != cell.path[0] and part.startswith(("forward_", "backward_")):
             return index, part.partition("_")[0]
@@ -58,7 +58,7 @@ def _side(cell: Cell) -> tuple[int, str] | None:
 
 
 def _owner(cell: Cell) -> tuple[str, ...]:
-    """The path of the layer that may hold this cell with others."""
+    """The path of the Bidirectional or tfnpu.GRU that holds this cell, or else its own path."""
     if cell.layout is Layout.TFNPU and re.fullmatch(r"(forward|backward)[_\d]+", cell.path[-1]):
         return (*cell.path[:-1], "cells")  # tfnpu.GRU in the old layout
     side = _side(cell)
@@ -80,7 +80,7 @@ def _as_bidirectional(owner: tuple[str, ...], cells: list[Cell]) -> GRUWeights |
 def _as_stack(
     owner: tuple[str, ...], cells: list[Cell], bidirectional: bool | None
 ) -> GRUWeights | None:
-    """A tfnpu.GRU, if the cells' shapes fit just one number of directions."""
+    """Join the cells of a tfnpu.GRU, unless their shapes fit both one direction and two."""
     if owner[-1:] != ("cells",) or {cell.layout for cell in cells} != {Layout.TFNPU}:
         return None
     if cells[0].path[:-1] == owner:  # HDF5 lists cell_10 before cell_2.

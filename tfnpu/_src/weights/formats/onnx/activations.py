@@ -1,4 +1,7 @@
-"""The activations of an ONNX GRU node, whose alphas and betas are consumed in turn."""
+"""The activations of an ONNX GRU node.
+
+The node has one list of alphas and one of betas. Each activation that needs one takes the next.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +12,7 @@ import numpy as np
 
 from ...model import Activation, GRUWeights, WeightsError
 
-# The default of each one's alpha and beta. None where the spec has none or runtimes disagree.
+# Each activation's default alpha and beta. None means that the spec has none or runtimes disagree.
 _DEFAULTS: dict[str, tuple[float | None, ...]] = {
     "Affine": (None, None),
     "Elu": (1.0,),
@@ -32,7 +35,7 @@ def from_attributes(
 ) -> tuple[tuple[Activation, Activation], list[str]]:
     """A node's two activations, and notes on them."""
     names = attributes.get("activations") or [b"Sigmoid", b"Tanh"] * directions
-    queues = [[as_written(value) for value in attributes.get(key, ())] for key in _PARAMETERS]
+    queues = [[unrounded(value) for value in attributes.get(key, ())] for key in _PARAMETERS]
     activations = []
     for kind in (text.decode().lower() for text in names):
         defaults = _DEFAULTS[_spelling(name, kind)]
@@ -68,8 +71,8 @@ def to_attributes(gru: GRUWeights) -> dict[str, Any]:
     return attributes
 
 
-def as_written(value: float) -> float:
-    """The 0.2 or 1 / 6 that a float32 attribute was rounded from, which other formats look for."""
+def unrounded(value: float) -> float:
+    """Undo float32's rounding of a fraction such as 1 / 6, which other formats look for."""
     simple = float(Fraction(value).limit_denominator(1000))
     return simple if np.float32(simple) == np.float32(value) else value
 

@@ -26,7 +26,8 @@ def _reshape(x: np.ndarray, shape: Any, allowzero: int = 0) -> Any:
     return x.reshape([size if size or allowzero else x.shape[n] for n, size in enumerate(shape)])
 
 
-# Parameters have the names of ONNX's attributes, which later opsets turned into inputs.
+# Ops that only rearrange a tensor. Their parameters are named and ordered so that each works both
+# as an attribute, in old opsets, and as an input, in later ones.
 LAYOUT_OPS: dict[str, Callable[..., Any]] = {
     "Identity": lambda x: x,
     "Reshape": _reshape,
@@ -47,7 +48,7 @@ class NotConstant(Exception):
 
 
 def op_of(node: Any) -> str:
-    """A node's op, under a name that no custom op shares with a standard one."""
+    """A node's op type. A custom op gets its domain as a prefix, so it never matches ONNX's."""
     return node.op_type if node.domain in ("", "ai.onnx") else f"{node.domain}.{node.op_type}"
 
 
@@ -86,7 +87,10 @@ class Graph:
         return np.zeros(1) if tensor is None else self._load(tensor)
 
     def origin(self, name: str, ops: Container[str]) -> tuple[str, list[Any]]:
-        """The value from which `ops` make `name`, by first inputs, and their nodes in order."""
+        """Trace `name` back through the first inputs of nodes whose op is in `ops`.
+
+        Returns the value where the trace stops, and the nodes passed, in the order that they run.
+        """
         nodes: list[Any] = []
         while name in self.producers and op_of(self.producers[name]) in ops:
             nodes.append(self.producers[name])
@@ -98,8 +102,9 @@ class Graph:
     def feeds(self, lower: Any, upper: Any, directions: int, units: int) -> bool:
         """Whether one GRU node reads just the other's outputs, with the directions joined.
 
-        Numbered values are sent through the layout ops between them, and must all arrive in
-        their places: at the sizes that the graph fixes, or else at two unrelated ones.
+        We run the ops between the two nodes on an array of distinct numbers, and check that each
+        number arrives in the right place. The array has the steps and batch size that the graph
+        fixes. If it leaves them open, we try two unrelated sizes.
         """
         source, nodes = self.origin(upper.input[0], LAYOUT_OPS)
         if [source] != lower.output[:1]:

@@ -13,7 +13,7 @@ from ...combining import with_notes
 from ...model import Direction, GRUWeights, WeightsError
 from ...options import Options
 from ...storage.libraries import require
-from .activations import as_written, from_attributes
+from .activations import from_attributes, unrounded
 from .graph import Graph, NotConstant, attributes_of, input_of, op_of
 from .wiring import Wiring
 
@@ -30,7 +30,8 @@ def read(path: Path, options: Options) -> list[GRUWeights]:
     )
     try:
         model = onnx.load_model_from_string(path.read_bytes())
-        # The opsets follow the graph, so a file that is cut between fields lacks them.
+        # Protobuf accepts a file that is cut between two fields. The opsets are stored after the
+        # graph, so such a file lacks them.
         if not model.HasField("graph") or not model.opset_import:
             raise ValueError("it has no graph or no opset")
         return _read_model(model, path)
@@ -111,7 +112,7 @@ def _read_node(graph: Graph, node: Any, name: str) -> GRUWeights:
         (tuple(Direction(w[n].T, r[n].T, *np.split(b[n], 2)) for n in range(count)),),
         reset_after=bool(attributes.get("linear_before_reset", 0)),
         activations=activations,
-        clip=None if clip == math.inf else as_written(clip),
+        clip=None if clip == math.inf else unrounded(clip),
         backwards=direction == b"reverse",
         name=name,
         notes=tuple(notes),

@@ -14,7 +14,7 @@ from .activations import to_attributes
 
 # Fixed, because the library's defaults are often newer than any runtime.
 _OPSET, _IR_VERSION = 14, 7
-_MAX_BYTES = 2**31 - 2**20  # Protobuf's limit, less room for the graph
+_MAX_BYTES = 2**31 - 2**20  # Protobuf's 2 GB limit, minus room for the graph
 
 
 def write(gru: GRUWeights, path: Path, options: Options) -> list[str]:
@@ -33,7 +33,7 @@ def write(gru: GRUWeights, path: Path, options: Options) -> list[str]:
 
 
 def _build_model(gru: GRUWeights, dtype: Any) -> Any:
-    """X, and optionally sequence_lens and initial_h, give Y and Y_h."""
+    """A model with the inputs X, sequence_lens and initial_h, and the outputs Y and Y_h."""
     graph = _Builder(dtype)
     directions, count = len(gru.layers[0]), len(gru.layers)
     x = graph.input("X", ["steps", "batch", gru.depth])
@@ -44,7 +44,7 @@ def _build_model(gru: GRUWeights, dtype: Any) -> Any:
     lengths = graph.input("sequence_lens", ["length_rows"], default=longest)
     lengths = graph.add("Min", lengths, graph.add("Cast", steps, to=graph.type_of(np.int32)))
     lengths = graph.add("Expand", graph.add("Max", lengths, np.zeros(1, np.int32)), batch)
-    # ONNX Runtime ends an empty row with zeros. Ours ends it with its initial state.
+    # For a row of length 0, ONNX Runtime's last state is zeros. Ours is the initial state.
     empty = graph.add("Equal", lengths, np.zeros(1, np.int32))
     empty = graph.add("Reshape", empty, np.array([1, -1, 1], np.int64))
     one = np.ones(1, np.int64)

@@ -37,7 +37,7 @@ def is_torch(path: Path) -> bool:
 
 
 def tensors(path: Path) -> Iterator[tuple[str, Tensor]]:
-    """Every tensor of the file and its fellow shards. Keys of nested dicts are joined by dots."""
+    """Every tensor in the file, or in all shards if it is one. Nested keys are joined by dots."""
     for shard in _shards(path):
         safe = is_safetensors(shard) or shard.suffix.lower() == ".safetensors"
         yield from (_safetensors if safe else _torch_tensors)(shard)
@@ -80,7 +80,7 @@ def _safetensors(path: Path) -> Iterator[tuple[str, Tensor]]:
     def load(key: str) -> np.ndarray:
         dtype = file.get_slice(key).get_dtype()
         if dtype == "BF16":
-            require("ml_dtypes", "torch")  # It gives NumPy this dtype.
+            require("ml_dtypes", "torch")  # Importing it registers bfloat16 with NumPy.
             return file.get_tensor(key).astype(np.float32)
         if dtype not in ("F16", "F32", "F64"):
             raise _not_floats(key, dtype)
@@ -123,7 +123,7 @@ def _torch_tensors(path: Path) -> Iterator[tuple[str, Tensor]]:
 
 
 def _unpickle(torch: Any, path: Path) -> Any:
-    # This function came with the release that closed the known ways around `weights_only`.
+    # This function marks PyTorch 2.6, which fixed the known ways to bypass `weights_only`.
     if not hasattr(torch.serialization, "get_unsafe_globals_in_checkpoint"):
         raise WeightsError(
             "Before PyTorch 2.6, loading a file can run code from it. Upgrade with: "
@@ -148,7 +148,10 @@ def _unpickle(torch: Any, path: Path) -> Any:
 
 
 def _can_map(path: Path) -> bool:
-    """Check an archive's sizes. PyTorch would map a compressed member as if it were not."""
+    """Check an archive's sizes, and return whether it can be memory-mapped.
+
+    PyTorch would map a compressed member without decompressing it.
+    """
     with zipfile.ZipFile(path) as archive:
         members = archive.infolist()
     budget = Budget(path)

@@ -77,7 +77,7 @@ def read(path: Path, options: Options) -> list[GRUWeights]:
             arrays = {name: checkpoint.read(keys[prefix + name]) for name in held}
             grus.append(ascend.from_arrays(prefix[:-1] or "gru", arrays, options))
     if not grus:
-        raise WeightsError(f"{str(checkpoint.prefix)!r} holds no GRU. {_instead(shapes)}")
+        raise WeightsError(f"{str(checkpoint.prefix)!r} holds no GRU. {_describe_contents(shapes)}")
     return grus
 
 
@@ -162,8 +162,8 @@ def _notes(
         )
 
 
-def _instead(shapes: dict[str, tuple[int, ...]]) -> str:
-    """What a checkpoint without a GRU holds."""
+def _describe_contents(shapes: dict[str, tuple[int, ...]]) -> str:
+    """Say what a checkpoint holds instead of a GRU, for the error message."""
     explanations = {
         r"(?i)lstm": "belongs to an LSTM, whose weights make no GRU.",
         r"(gates/kernel|w_ru)$": "is a GRU cell's name, but the cell's other variables are "

@@ -23,18 +23,18 @@ _STACKED_BY_NAME = (
     "read only the outputs of the one below. If the model gave them initial states, pass those in "
     "yourself."
 )
-_NO_TWIN = (
+_NO_BACKWARD_CELL = (
     "It has no `bw` twin. If the model gave one cell object to both directions, these weights "
     "also ran backwards."
 )
-_SHARED = (
+_REPEATED_CELL = (
     "A MultiRNNCell that repeats one cell object records it once. Each recorded cell is taken "
     "to be one layer."
 )
 
 
 def join_cells(cells: list[GRUWeights], others: Collection[str]) -> list[GRUWeights]:
-    """Join cells, each named by its scope, into GRUs. `others` are all the other variables."""
+    """Join cells into GRUs by their scopes. `others` names the variables outside any cell."""
     names = [*others, *(cell.name for cell in cells)]
     grus = [_orient(cell, names) for cell in cells]
     grus = _pair(_stack(grus, _STACK, others))
@@ -61,7 +61,7 @@ def _orient(cell: GRUWeights, names: Collection[str]) -> GRUWeights:
         return cell
     cell = dataclasses.replace(cell, backwards=side[2] == "bw")
     if not _any_under(f"{cell.name[: side.start(2)]}bw", [f"{name}/" for name in names]):
-        cell = with_notes(cell, _NO_TWIN)
+        cell = with_notes(cell, _NO_BACKWARD_CELL)
     if (side[1] or "").endswith("bidirectional_rnn"):
         return cell
     return with_notes(
@@ -99,7 +99,8 @@ def _pair(grus: list[GRUWeights]) -> list[GRUWeights]:
     pairs: dict[str, list[GRUWeights]] = {}
     for gru in grus:
         side = _SIDE.fullmatch(gru.name)
-        # A forward and a backward stack never mix, so they stay two GRUs.
+        # In a bidirectional stack each layer reads both directions below. A forward and a
+        # backward MultiRNNCell do not read each other, so they stay two GRUs.
         if side and "multi_rnn_cell" not in gru.name[side.end(2) :]:
             pairs.setdefault(side[1] or "", []).append(gru)
         else:
@@ -135,7 +136,7 @@ def _note_assumptions(gru: GRUWeights, others: Collection[str]) -> GRUWeights:
         gru = with_notes(gru, _STACKED_BY_NAME)
     is_stack = _STACK.fullmatch(f"{gru.name}/cell_0") is not None
     if is_stack and gru.depth == gru.units[0] and len(gru.layers) == 1:
-        gru = with_notes(gru, _SHARED)
+        gru = with_notes(gru, _REPEATED_CELL)
     could_be_residual = any(layer[0].depth == layer[0].units for layer in gru.layers)
     return with_notes(gru, _WRAPPERS) if is_stack or could_be_residual else gru
 
@@ -145,5 +146,5 @@ def _any_under(scope: str, names: Collection[str]) -> bool:
 
 
 def _forward_first(gru: GRUWeights) -> tuple[bool, str]:
-    # Padded, so that cell_10 follows cell_9.
+    # Pad numbers with zeros, so that cell_10 sorts after cell_9.
     return gru.backwards, re.sub(r"\d+", lambda digits: digits[0].zfill(9), gru.name)
