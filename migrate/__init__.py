@@ -1,6 +1,6 @@
 """The codemod behind `tfnpu-migrate`. That command is its only public interface.
 
-Every module here is private and may change in any release. docs/migrate.md maps them.
+Every module here is private and may change in any release. docs/architecture.md describes them.
 """
 
 __all__: "list[str]" = []

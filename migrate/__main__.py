@@ -32,10 +32,10 @@ def main() -> int:
         print("Interrupted. Each file is either as it was or fully rewritten.", file=sys.stderr)
         return 130
     except OSError as error:
-        # A broken pipe means that the reader has seen enough, as in `| head`.
+        # A broken pipe is no error: the reader has stopped early, as `| head` does.
         if not isinstance(error, BrokenPipeError):
             print(f"tfnpu-migrate: error: {error}", file=sys.stderr)
-        # Python would try to flush the rest on its way out, and complain.
+        # Python flushes stdout on exit, which would fail again and print a second error.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 2
 

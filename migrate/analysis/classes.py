@@ -1,4 +1,4 @@
-"""The classes of a file: who inherits from whom, and which class a method belongs to."""
+"""The class hierarchy of a file, and the class that each method belongs to."""
 
 from collections import defaultdict
 
@@ -54,7 +54,10 @@ class Classes:
         ]
 
     def methods(self, definition: cst.ClassDef, *names: str) -> list[cst.FunctionDef]:
-        """Those with one of the names, or all. Inherited and overridden ones count."""
+        """The methods with one of the names, or all if none is given. Inherited ones count too.
+
+        So do methods that a subclass overrides, since `super()` may still call them.
+        """
         return [
             method
             for ancestor in self.lineage(definition)
@@ -63,7 +66,7 @@ class Classes:
         ]
 
     def owner(self, node: cst.CSTNode) -> cst.ClassDef | None:
-        """The class in whose own body the node is."""
+        """The class whose body directly contains the node, with no function in between."""
         for ancestor in self._tree.ancestors(node):
             if isinstance(ancestor, cst.ClassDef | Function):
                 return ancestor if isinstance(ancestor, cst.ClassDef) else None
@@ -84,7 +87,7 @@ class Classes:
         return None
 
     def of_self(self, node: cst.BaseExpression) -> cst.ClassDef | None:
-        """The class of which `node` is the `self` or `cls`."""
+        """The method's class, if `node` is the `self` or `cls` of a method."""
         for binding in self._names.bindings(node) if isinstance(node, cst.Name) else ():
             if isinstance(binding.node, cst.Param):
                 function = self._tree.parent(self._tree.parent(binding.node))

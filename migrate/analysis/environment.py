@@ -1,4 +1,7 @@
-"""Files that set `os.environ` first and import TensorFlow late, so that it reads the settings."""
+"""Finds where a file sets environment variables, and imports TensorFlow only after that.
+
+TensorFlow reads its settings when it is loaded, so an added import must not load it earlier.
+"""
 
 from collections.abc import Sequence
 
@@ -25,7 +28,9 @@ def is_written_by(module: Module, node: cst.CSTNode) -> bool:
 def late_tensorflow_imports(
     module: Module, earlier: Sequence[_Import], uses: Sequence[int], edits: Sequence[Edit]
 ) -> list[cst.BaseStatement]:
-    """The lines that an import of tfnpu has to follow, or none if it can follow `earlier`.
+    """The imports of TensorFlow that an import of tfnpu must follow.
+
+    The list is empty if tfnpu can be imported right after the `earlier` imports.
 
     tfnpu loads TensorFlow, which then misses later settings such as TF_USE_LEGACY_KERAS.
 
@@ -45,7 +50,7 @@ def late_tensorflow_imports(
     def serves(line: cst.BaseStatement, use: int) -> bool:
         block = tree.parent(line)
         if block is tree.root:
-            # Code above the file's first TensorFlow cannot run before that is imported.
+            # A function defined above the first import of TensorFlow is still called after it.
             return tree.contains(line, loaders[0]) and _is_in_function(module, use)
         is_unconditional = isinstance(tree.parent(block), cst.FunctionDef)
         return is_unconditional and tree.line(line) < use and _has_call_on(module, block, use)

@@ -1,4 +1,7 @@
-"""Which reads of a variable see which assignment. When in doubt, every answer is "unknown"."""
+"""Reaching definitions: which assignment each read of a variable sees.
+
+The analysis is conservative. Where it cannot be sure, it answers None or "unknown".
+"""
 
 import bisect
 from collections import defaultdict
@@ -20,14 +23,14 @@ _REFLECTION = frozenset({"eval", "exec", "globals", "locals", "vars"})
 class _Variable:
     reads: list[cst.Name] = field(default_factory=list)
     writes: list[cst.Name] = field(default_factory=list)
-    """In the order in which they take effect."""
+    """The writes, in the order in which they take effect."""
     write_offsets: list[int] = field(default_factory=list)
     read_elsewhere: bool = False
     written_elsewhere: bool = False
-    """Elsewhere is another scope, whose code may run at any time."""
+    """"Elsewhere" means in another scope, whose code may run at any time."""
     cells: set[int] = field(default_factory=set)
     by_origin: dict[cst.Name | None, list[cst.Name]] | None = None
-    """The reads, in the order of the text, under the write that each is sure to see."""
+    """The reads in source order, grouped by the write that each is sure to see, or by None."""
 
 
 class Flow:
@@ -74,7 +77,7 @@ class Flow:
         return self._contexts.get(node) is not metadata.ExpressionContext.LOAD
 
     def is_exported(self, target: cst.Name) -> bool:
-        """Whether code out of sight, such as an importer, could find the value under this name."""
+        """Whether another module could read this assignment's value as a public global."""
         return (
             isinstance(self._owner(target), metadata.GlobalScope)
             and not target.value.startswith("_")
@@ -82,7 +85,7 @@ class Flow:
         )
 
     def last_write(self, read: cst.Name) -> cst.Name | None:
-        """The nearest write above `read`, which need not be the one that it sees."""
+        """The nearest write above `read` in the text. The read may see a different one."""
         variable = self._variable(read)
         earlier = self._writes_until(variable, self._tree.span(read).start)
         return variable.writes[earlier - 1] if earlier else None
@@ -96,7 +99,7 @@ class Flow:
         return self.value(node)
 
     def assignment(self, target: cst.Name) -> cst.Assign | None:
-        """The statement `target = ...` or `a, target = ...`, if it has a line to itself."""
+        """The statement `target = ...` or `a, target = ...`, if it is alone on its line."""
         node = self._tree.parent(target)
         if isinstance(node, cst.Element):
             node = self._tree.parent(self._tree.parent(node))
@@ -125,7 +128,10 @@ class Flow:
         return assignment.value if assignment and assignment.targets[0].target is target else node
 
     def readers(self, target: cst.Name) -> list[cst.Name] | None:
-        """All reads of the value assigned to `target`, provided that they see no other."""
+        """All reads of the value assigned to `target`.
+
+        Returns None if the reads cannot all be found, or if one of them may also see another value.
+        """
         variable = self._variable(target)
         if (
             variable.read_elsewhere
@@ -142,7 +148,7 @@ class Flow:
                 variable.by_origin[self.origin(read)].append(read)
         if unsure := variable.by_origin[None]:
             repeats = any(isinstance(node, _LOOPS) for node in self._tree.ancestors(target))
-            # A notebook's cell can be run again, and then starts from what it left.
+            # A notebook cell can be run again, and then sees the values from its last run.
             repeats |= bool(variable.cells)
             comes_later = repeats or self._tree.span(unsure[-1]).start > self._takes_effect(target)
             if comes_later and not self._is_always_overwritten(variable, target):
@@ -159,7 +165,7 @@ class Flow:
         match parent:
             case cst.Attribute(attr=label) | cst.Arg(keyword=label) if label is name:
                 return
-        # The `rnn` in `from rnn import cell` is no variable.
+        # The `rnn` in `from rnn import cell` is not a variable.
         whole = self._dotted(name)
         if isinstance(self._tree.parent(whole), cst.ImportFrom):
             return
@@ -197,14 +203,14 @@ class Flow:
         return self._variables[self._owner(name), name.value]
 
     def _takes_effect(self, write: cst.Name) -> int:
-        # In `x = f(x)` the target comes first in the text and last in time.
+        # In `x = f(x)`, the target is written first but assigned last.
         return self._tree.span(self.assignment(write) or write).end
 
     def _writes_until(self, variable: _Variable, offset: int) -> int:
         return bisect.bisect_right(variable.write_offsets, offset)
 
     def _block(self, node: cst.CSTNode) -> cst.CSTNode:
-        """The widest block whose later statements run only after the node's statement has."""
+        """The outermost block in which all later statements run only after the node's has run."""
         block = self._tree.parent(self._tree.statement(node))
         while block is not self._tree.root and isinstance(self._tree.parent(block), cst.With):
             block = self._tree.parent(self._tree.parent(block))
@@ -216,13 +222,13 @@ class Flow:
         start = self._tree.span(self._tree.statement(first)).end
         end = self._tree.span(second).start
         for node in self._tree.ancestors(second):
-            # All of a loop's body comes before its next turn.
+            # A write anywhere in a loop's body comes before the next iteration's read.
             if isinstance(node, _LOOPS) and not self._tree.contains(node, first):
                 end = self._tree.span(node).end
         return self._writes_until(variable, end) > self._writes_until(variable, start)
 
     def _is_always_overwritten(self, variable: _Variable, target: cst.Name) -> bool:
-        """Whether every way out of the target's block passes the variable's next assignment."""
+        """Whether every path out of the target's block assigns the variable again."""
         assigned = self._takes_effect(target)
         index = self._writes_until(variable, assigned)
         if index == len(variable.writes) or not self.assignment(variable.writes[index]):

@@ -1,4 +1,4 @@
-"""Which files of a run import which, and the names that they may take from them."""
+"""The project's import graph: which files import which, and the names that they use."""
 
 import ast
 import os
@@ -45,15 +45,15 @@ class ImportGraph:
                 warnings.simplefilter("ignore")
                 self._imports += _imports(path, code)
         except (FileError, SyntaxError):
-            pass  # Such a file cannot run, and so imports nothing.
+            pass  # A file that does not parse cannot run, so it imports nothing.
 
     def names_taken(self) -> dict[str, frozenset[str]]:
-        """By the path of each file that another one imports."""
+        """For each file that is imported by another, the names that its importers may use."""
         links = [(each, path) for each in self._imports for path in self._files_of(each)]
         taken: dict[str, frozenset[str]] = defaultdict(frozenset)
         for each, path in links:
             taken[path] |= each.names
-        # A star import also passes names on to the importer's own importers.
+        # A star import also re-exports names to the importer's own importers.
         stars = [(each.importer, path) for each, path in links if each.is_star]
         while growing := [(a, b) for a, b in stars if a in taken and not taken[a] <= taken[b]]:
             for importer, path in growing:
@@ -61,7 +61,11 @@ class ImportGraph:
         return dict(taken)
 
     def _files_of(self, imported: _Import) -> list[str]:
-        """`sys.path` is unknown, so of the files with that name, those nearest the importer."""
+        """The files that an import may refer to.
+
+        `sys.path` is unknown, so of the files with that module name, this picks those nearest to
+        the importer.
+        """
         here = _module_parts(imported.importer)
         nearness = {
             path: _shared_length(here, module)
@@ -94,7 +98,7 @@ def _imports(path: str, code: str) -> Iterator[_Import]:
         module = (*package, *alias.name.split("."))
         return _Import(path, module, frozenset(members[alias.asname or module[-1]]))
 
-    # Such a file gets every name of Huawei's first-hand.
+    # A file with its own star import of Huawei's does not need those names from another file.
     has_own_star = any(map(_is_ascend_star, tree.body))
     for node in nodes:
         if isinstance(node, ast.Import):

@@ -1,4 +1,4 @@
-"""What is known of the libraries that a file calls, by name."""
+"""What we know about library functions, by name: which are pure, mutate or take a seed."""
 
 import re
 from collections.abc import Iterable
@@ -12,7 +12,7 @@ STEP_METHODS = ("call", "__call__")
 CELL_MEMBERS = ("state_size", "output_size")
 SETUP_METHODS = _words("__init__ build zero_state get_initial_state get_config from_config")
 CELL_NAME = re.compile(r"Cell|Wrapper")
-# These call none of a subclass's methods, other than the step.
+# These base classes call no method of a subclass other than its step.
 ABSTRACT_BASES = _words("object ABC RNNCell LayerRNNCell AbstractRNNCell Layer Module Model")
 PROPERTIES = _words("property cached_property")
 PLAIN_DECORATORS = _words("property staticmethod classmethod abstractmethod setter override")
@@ -20,7 +20,7 @@ PLAIN_DECORATORS = _words("property staticmethod classmethod abstractmethod sett
 CELL_ARGUMENT = re.compile(r"cells?$|activation|_fn$|func|visitor")
 """Keywords whose value a cell calls at every step."""
 SETUP_ARGUMENT = re.compile(r"initializer|regularizer|constraint|partitioner")
-"""Keywords whose value runs once for a variable, in a loop or not."""
+"""Keywords whose value is called once for each variable, with or without a loop."""
 DESCRIPTION = re.compile(r"variables|weights|shape|dtype|_size$|^name$", re.IGNORECASE)
 """Attributes and collections that hold neither steps nor cells."""
 
@@ -92,7 +92,7 @@ KNOWN_EFFECTS = re.compile(
     r"batch_norm|\.summary\.\w+$|\.[pP]rint$|py_func|add_(weight|variable|loss|update|metric)"
     r"|^(numpy\.)?random\.(?!RandomState|default_rng)\w+$"
 )
-"""Functions with effects, which count even where it is not sure that a step calls them."""
+"""Functions known to have side effects. They count even if a step only might call them."""
 _RETURNS_ARGUMENT = re.compile(
     r"\.nest\.|\.(convert_to_tensor|cast|to_float|add_n|dropout|LSTMStateTuple)$"
 )
@@ -103,7 +103,7 @@ def is_tensorflow(path: str) -> bool:
 
 
 def is_pure(path: str) -> bool:
-    """Whether calling it again, with the same arguments, does nothing new."""
+    """Whether the function is pure: a second call with the same arguments has no new effect."""
     if not is_tensorflow(path):
         return bool(_PURE_PYTHON.match(path))
     name = path.rpartition(".")[2]
@@ -118,7 +118,7 @@ def is_pure(path: str) -> bool:
 
 
 def may_return_argument(paths: Iterable[str], names: set[str]) -> bool:
-    """Whether the result of an outside call may be, or hold, an object that it was given."""
+    """Whether an external function may return one of its arguments, or a container of one."""
     if ours := [path for path in paths if is_tensorflow(path)]:
         return any(_RETURNS_ARGUMENT.search(path) for path in ours)
     return not names & (_SCALAR_BUILTINS | {"run", "eval", "numpy", "get_shape"})

@@ -42,7 +42,7 @@ class Module:
         return ValueGraph(self.tree, self.names, self.flow)
 
     def cached(self, question: Callable[..., Result], *arguments: Hashable) -> Result:
-        """`question(self, *arguments)`, remembered, so that no call rescans the whole file."""
+        """Calls `question(self, *arguments)` once and caches it, to avoid rescanning the file."""
         key = question, arguments
         if key not in self._answers:
             self._answers[key] = question(self, *arguments)
@@ -52,7 +52,7 @@ class Module:
         return (call for call in self.tree.all(cst.Call) if self.names.may_be(call.func, function))
 
     def is_name_in_a_magic(self, node: cst.CSTNode) -> bool:
-        """Whether the node is in the bare tuple that `magics` puts in the place of a magic."""
+        """Whether the node is in the tuple of names that `sources.magics` masks a magic with."""
         if not (self.cell_starts and isinstance(node, cst.Name)):
             return False
         element = self.tree.parent(node)

@@ -1,4 +1,4 @@
-"""What an expression refers to, followed through scopes, imports and aliases."""
+"""Name resolution: what an expression refers to, through scopes, imports and aliases."""
 
 import libcst as cst
 from libcst import metadata
@@ -54,11 +54,11 @@ class Names:
         return self.paths(node) <= function.paths and not self._star_may_rebind(node)
 
     def may_be(self, node: cst.BaseExpression, function: known_names.KnownFunction) -> bool:
-        """Whether `node` could be the function, or is named like it: enough to be reported."""
+        """Whether `node` could be the function or has its name, which is enough for a report."""
         return function.name in self.last_names(node)
 
     def last_names(self, node: cst.BaseExpression) -> set[str]:
-        """The last part of the name, both as it is written and as it was before any alias."""
+        """The last component of the name, both as written and with aliases resolved."""
         names = {path.rpartition(".")[2] for path in self.paths(node) if path}
         written = node.attr if isinstance(node, cst.Attribute) else node
         return names | {written.value} if isinstance(written, cst.Name) else names
@@ -80,7 +80,7 @@ class Names:
         if bindings := self.bindings(node):
             key = bindings[0].scope, node.value
             if key not in self._resolved:
-                self._resolved[key] = _UNKNOWN  # What a circular alias finds.
+                self._resolved[key] = _UNKNOWN  # A circular alias resolves to this placeholder.
                 self._resolved[key] = frozenset().union(*map(self._bound_paths, bindings))
             return self._resolved[key]
         if self._foreign_stars and node.value not in known_names.ASCEND_REEXPORTS:
@@ -96,7 +96,7 @@ class Names:
         return _UNKNOWN
 
     def _star_may_rebind(self, node: cst.BaseExpression) -> bool:
-        # Only bare functions: a star import that brings its own `tf` brings the same TensorFlow.
+        # Only bare names are at risk: a star import that rebinds `tf` still gives TensorFlow.
         return isinstance(node, cst.Name) and any(
             isinstance(binding.scope, metadata.GlobalScope)
             and self._tree.span(binding.node) < self._tree.span(star)

@@ -14,7 +14,7 @@ _PACKAGES = ("tensorflow.", "keras.", "tf_keras.")
 
 
 def uses_of(module: Module, name: str) -> list[Reference]:
-    """The uses of what may be TensorFlow's `name`. An alias counts where it is used."""
+    """The references that may be to TensorFlow's `name`. An alias counts where it is used."""
     return module.cached(_index).get(name, [])
 
 

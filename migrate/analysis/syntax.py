@@ -1,4 +1,4 @@
-"""A parsed file, whose nodes know their parents and their places in the original text."""
+"""A file's syntax tree, with each node's parent and its position in the original text."""
 
 import bisect
 import re
@@ -34,9 +34,9 @@ class Tree:
         self._spans = layout.spans
         self._line_starts = Lines(text).starts
 
-        # libcst's positions are in the text it would print, which can differ from the text it
-        # read: it drops the space in `except A :`. Only layout differs, so the n-th character
-        # that is not layout is the same one in both.
+        # libcst's positions refer to the text that it would print, which can differ from the text
+        # that it read: it drops the space in `except A :`. Only whitespace differs, so the n-th
+        # other character is the same in both texts.
         self._original_offsets = None if layout.text == text else _align(layout.text, text)
 
         self._by_type: dict[type, list[cst.CSTNode]] = defaultdict(list)
@@ -100,11 +100,11 @@ class Tree:
         return self._line_at(self.span(node).start)
 
     def column(self, node: cst.CSTNode) -> int:
-        """Counted from 1, as editors do."""
+        """The node's column, counted from 1 as editors do."""
         return self.span(node).start - self.lines(node).start + 1
 
     def newline(self, node: cst.CSTNode) -> str:
-        """The line end in use at the node; a file may mix them."""
+        """The newline sequence at the node. A file may mix several kinds."""
         line_end = NEWLINE.search(self.text, self.span(node).end)
         return line_end.group() if line_end else self.root.default_newline
 
@@ -129,7 +129,7 @@ def bind_arguments(call: cst.Call, parameters: Sequence[str]) -> dict[str, cst.A
 
 
 def _parse(text: str) -> cst.Module:
-    check_syntax(text)  # Python goes first: its messages are the familiar ones.
+    check_syntax(text)  # Python's own parser goes first, because its messages are familiar.
     try:
         return cst.parse_module(text)
     except cst.ParserSyntaxError as error:
@@ -139,7 +139,7 @@ def _parse(text: str) -> cst.Module:
 
 
 def _align(printed: str, original: str) -> tuple[list[int], list[int]]:
-    """The offsets, in each text, of the characters that are not layout."""
+    """The offsets, in each text, of the characters other than whitespace and backslashes."""
     if _NOT_LAYOUT.findall(printed) != _NOT_LAYOUT.findall(original):
         raise FileError("cannot parse: libcst loses part of this file")
     return (

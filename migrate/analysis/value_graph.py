@@ -1,7 +1,8 @@
-"""Where the values of a file may come from: a graph over its expressions, built once.
+"""A points-to analysis: a graph of where each value in a file may come from.
 
-An edge says that one place may hold the very object that another holds. A container is not told
-from its contents, nor one call of a function from another, so answers err towards too many origins.
+An edge from one place to another says that the second may hold the same object as the first. The
+analysis does not distinguish a container from its elements. It is also context-insensitive: all
+calls of a function share its parameters and results. So it may report origins that cannot occur.
 """
 
 from collections import defaultdict
@@ -17,7 +18,7 @@ from .names import Names
 from .syntax import Tree
 
 Place = Hashable
-"""A node, an Instance or a Slot."""
+"""Anything that can hold a value: a syntax node, an Instance or a Slot."""
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Instance:
 
 @dataclass(frozen=True)
 class Slot:
-    """A place that is no single node, such as a variable with all its assignments."""
+    """A place that is not one syntax node, such as a variable with all its assignments."""
 
     kind: str
     owner: Hashable = None
@@ -37,7 +38,7 @@ class Slot:
 Definition = Function | cst.ClassDef | Instance
 
 PASSED = "passed"
-"""The kind of slot for what an outside call was given, and so may give back."""
+"""The kind of slot that holds the arguments of an external call, which it may return."""
 _COLLECTIONS = Slot("collections")
 
 
@@ -92,7 +93,8 @@ class ValueGraph:
 
     def is_origin(self, place: Place) -> bool:
         match place:
-            case cst.Param():  # A default does not rule out a caller out of sight.
+            # A parameter with only a default value may still be passed from another file.
+            case cst.Param():
                 return all(source is place.default for source in self.sources(place))
             case cst.Attribute():
                 return place.attr.value not in self._attributes or not any(
@@ -276,7 +278,8 @@ class ValueGraph:
             for constructor in self.classes.methods(callee, "__init__"):
                 self._pass(call.args, constructor, bound=True)
             if not self.classes.methods(callee, "__init__"):
-                for argument in call.args:  # A record, or an outside base's constructor.
+                # The class is a record, or uses an external base's constructor.
+                for argument in call.args:
                     self._link(argument.value, Slot("arguments", callee))
                     self._link(argument.value, Slot(PASSED, call))
                 self._link(Slot(PASSED, call), call)
@@ -352,7 +355,7 @@ class ValueGraph:
                 self._link(argument, Slot(PASSED, call))
 
     def _add_callbacks(self, call: cst.Call) -> None:
-        """`map(f, xs)` and `partial(f, x)` call `f`, in ways that only they know."""
+        """Links the arguments of `map(f, xs)` or `partial(f, x)` to all parameters of `f`."""
         if not self.names.last_names(call.func) & libraries.HIGHER_ORDER or not call.args:
             return
         for callee in list(self.definitions(call.args[0].value)):
@@ -381,7 +384,7 @@ def is_slot(place: Place, kind: str) -> bool:
 
 
 def reachable(starts: Iterable[Place], onward: Callable[[Place], Iterable[Place]]) -> list[Place]:
-    """The starts and all that `onward` leads to, nearest first."""
+    """The starts and every place that `onward` leads to, in breadth-first order."""
     found = list(dict.fromkeys(starts))
     seen = set(found)
     for place in found:
@@ -415,7 +418,7 @@ def _held(node: cst.CSTNode) -> list[cst.BaseExpression]:
 
 
 def _parts(place: Place) -> list[cst.BaseExpression]:
-    """The elements of a display whose length is plain to see."""
+    """The elements of a list or tuple literal, if it has no starred element."""
     if isinstance(place, cst.Tuple | cst.List) and all(
         isinstance(element, cst.Element) for element in place.elements
     ):

@@ -1,4 +1,4 @@
-"""The two ways to say no. Each carries the sentence that the user reads."""
+"""The codemod's two exceptions. The message of each is shown to the user."""
 
 
 class FileError(Exception):

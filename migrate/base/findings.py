@@ -18,7 +18,7 @@ class Edit:
 
 @dataclass(frozen=True)
 class Finding:
-    """A place that needs migrating. Without a `fix`, the message says why it stays."""
+    """A place in the code that needs migrating. With no `fix`, the message says why."""
 
     line: int
     column: int
@@ -28,14 +28,14 @@ class Finding:
     unsafe: bool = False
     """The fix may change the meaning, so it is applied only on request."""
     notes: tuple[str, ...] = ()
-    """What the fix assumes or warns of. Reported whenever the fix is shown or applied."""
+    """The fix's assumptions and warnings. They are reported whenever it is shown or applied."""
     needs: tuple[str, ...] = ()
-    """What the fix asked `imports.name_for` for, and so needs imported."""
+    """The names that the fix got from `needed_imports.name_for`, which must be imported."""
     supplies: tuple[str, ...] = ()
-    """Those of such names that the fix imports itself, for all the lines below it."""
+    """The names that the fix imports itself, so that fixes on later lines need no import."""
 
     def naming_lines(self, name: Callable[[int], str]) -> "Finding":
-        """Rewords each "line 12" in the message and the notes, for a text whose lines differ."""
+        """Replaces each "line 12" in the message and notes with `name(12)`, after lines move."""
 
         def reword(text: str) -> str:
             return _QUOTED_CODE_OR_LINE.sub(lambda m: name(int(m[1])) if m[1] else m[0], text)
@@ -44,7 +44,7 @@ class Finding:
 
 
 def apply_edits(text: str, edits: Iterable[Edit]) -> str:
-    """Splices the edits into `text`, so that all they do not cover survives exactly.
+    """Applies the edits to `text`. Every character outside them is preserved.
 
     Insertions at one place keep the order in which they are given.
     """

@@ -10,7 +10,7 @@ class KnownFunction:
     modules: tuple[str, ...]
     parameters: tuple[str, ...]
     former_paths: tuple[str, ...] = ()
-    """Its names before TensorFlow 1.0, which code still falls back on."""
+    """The function's paths before TensorFlow 1.0, which some code still uses as a fallback."""
 
     @property
     def paths(self) -> frozenset[str]:
@@ -67,7 +67,7 @@ REPORTED_NAMES = frozenset(
 )
 
 ASCEND_PACKAGES = ("npu_bridge", "npu_device.compat.v1")
-"""Huawei's adapter on TensorFlow 1.15, and its copy on 2.6."""
+"""Huawei's adapter for TensorFlow 1.15, and the copy of it in the adapter for 2.6."""
 ASCEND_STAR_IMPORTS = tuple(f"{package}.npu_init" for package in ASCEND_PACKAGES)
 ASCEND_RNN = "estimator.npu.npu_rnn"
 
@@ -83,7 +83,7 @@ ASCEND_REEXPORTS = {
     "backend": "tensorflow.python.keras.backend",
     "atexit": "atexit",  # Only in older releases.
 }
-"""What Huawei's star import passes on from elsewhere."""
+"""The names that Huawei's star import re-exports from other packages, with their real paths."""
 
 _COMPAT = re.compile(r"^tensorflow(\.compat\.v[12])+\b")
 
@@ -93,14 +93,14 @@ def without_compat(path: str) -> str:
 
 
 def ascend_names(star_module: str) -> dict[str, str]:
-    """What unbound names mean beside a star import of Huawei's; nothing for any other."""
+    """The path of each name that a star import of Huawei's provides. Empty for other modules."""
     if star_module not in ASCEND_STAR_IMPORTS:
         return {}
     return {
         **ASCEND_REEXPORTS,
         "npu_config_proto": f"{star_module}.npu_config_proto",
         "npu_rnn": star_module.removesuffix("npu_init") + ASCEND_RNN,
-        # The import lacks these, but Ascend's documented example uses them as if it did not.
+        # The star import lacks these, but Ascend's documented example assumes that it has them.
         "static_rnn": "tensorflow.nn.static_rnn",
         "npu_unstack": "tensorflow.unstack",
         "npu_stack": "tensorflow.stack",
@@ -108,6 +108,9 @@ def ascend_names(star_module: str) -> dict[str, str]:
 
 
 def is_mentioned_in(data: bytes, places_devices: bool = False) -> bool:
-    """Whether a file can hold a finding at all: even an alias spells the name out once."""
+    """Whether the file mentions any name that a rule looks for.
+
+    A file that does not cannot have a finding, since even an alias spells the name out once.
+    """
     packages = ("tensorflow", "keras", *ADAPTERS) if places_devices else ()
     return any(name.encode() in data for name in (*REWRITTEN_NAMES, *REPORTED_NAMES, *packages))

@@ -7,9 +7,9 @@ from .errors import FileError
 MAX_FILE_BYTES = 256_000_000
 """Notebooks with their outputs reach tens of megabytes."""
 MAX_CODE_CHARACTERS = 4_000_000
-"""Of a file that has to be parsed, or of a notebook's code cells together."""
+"""The limit for a script that has to be parsed, or for a notebook's code cells together."""
 MAX_DEPTH = 500
-"""Of the syntax tree, in which each `elif` and each `+` of a chain is a level."""
+"""The limit on the syntax tree's depth. Each `elif` and each `+` in a chain adds a level."""
 
 RECURSION_LIMIT = 12 * MAX_DEPTH
 """libcst takes several Python frames for each level."""
@@ -27,11 +27,12 @@ def check_code_size(text: str) -> None:
 
 
 def check_depth(root: ast.AST) -> None:
-    """Goes before libcst's parser, which would overflow its stack and kill the process."""
+    """Call this before libcst's parser, where deep nesting overflows the stack and crashes."""
     pending = [(root, 0)]
     while pending:
         node, depth = pending.pop()
-        # Python lists the terms of `a or b or c` and a comprehension's loops; libcst nests them.
+        # `ast` keeps the terms of `a or b or c`, and a comprehension's loops, in a flat list.
+        # libcst nests them, so each counts as a level.
         chain = node.values if isinstance(node, ast.BoolOp) else getattr(node, "generators", ())
         depth += len(chain) or 1
         if depth > MAX_DEPTH:

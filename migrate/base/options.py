@@ -1,4 +1,4 @@
-"""What the user chose for a run. This module imports nothing heavy, so workers start quickly."""
+"""The user's options for a run. This module imports nothing slow, so workers start quickly."""
 
 from __future__ import annotations
 

@@ -33,13 +33,16 @@ class Shift:
         self._growth = [0, *itertools.accumulate(growths)]
 
     def of_character(self, offset: int) -> int:
-        """Follows text inserted at the offset. A replaced character maps to its replacement."""
+        """The new offset of a character, which comes after any text inserted at its offset.
+
+        A character that was replaced maps to the start of its replacement.
+        """
         passed = bisect.bisect_right(self._edits, offset, key=lambda edit: edit.end)
         if passed < len(self._edits):
             offset = min(offset, self._edits[passed].start)
         return offset + self._growth[passed]
 
     def of_boundary(self, offset: int) -> int:
-        """Stays ahead of text inserted at the offset."""
+        """The new offset of a boundary, which stays before any text inserted at its offset."""
         passed = bisect.bisect_left(self._edits, offset, key=lambda edit: edit.start)
         return offset + self._growth[passed]

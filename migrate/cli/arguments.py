@@ -1,4 +1,4 @@
-"""The command line. Mistakes in it end the run with a message and exit code 2."""
+"""Parses the command line. A mistake in it ends the run with a message and exit code 2."""
 
 import argparse
 import re
@@ -13,7 +13,7 @@ STDIN = "-"
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
-    """Returns the arguments, with `options` for the core and `exclude` compiled."""
+    """Returns the arguments, with an `options` attribute added and `exclude` compiled to a spec."""
     parser = _parser()
     arguments = parser.parse_intermixed_args(argv) if "--" not in argv else parser.parse_args(argv)
     if not (arguments.paths or arguments.explain or arguments.list_rules):
@@ -96,7 +96,8 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _known_codes() -> list[str]:
-    from ..rules.catalog import explanations  # The rules import libcst.
+    # Imported late, because the rules load libcst, which is slow.
+    from ..rules.catalog import explanations
 
     return list(explanations())
 

@@ -1,4 +1,4 @@
-"""The command: takes each file through the core and tells the report what happened."""
+"""Runs the command: takes each file through the pipeline and reports the result."""
 
 import argparse
 import dataclasses
@@ -41,7 +41,7 @@ def run(argv: Sequence[str]) -> int:
 
 
 def _describe_rules(code: str | None) -> None:
-    from ..rules import catalog  # The rules import libcst.
+    from ..rules import catalog  # Imported late, because the rules load libcst, which is slow.
 
     if code:
         print(catalog.page(code), end="")
@@ -58,7 +58,7 @@ def _run_on_stdin(args: argparse.Namespace, report: Report) -> None:
         return
     result = workers.attempt(name, args.options, data)
     if not args.dry_run:
-        # An editor puts this in place of its buffer, so a failure gives the input back.
+        # Editors replace their buffer with our output, so on failure we echo the input.
         report.write(result.change.after if isinstance(result, Outcome) and result.change else data)
     _report_result(report, name, result, args)
 
@@ -102,5 +102,5 @@ def _report_result(
         report.file_changed(path)
         if args.diff:
             report.write(unified_diff(path, result.change))
-        # Either way, the places are those in the file as it now stands.
+        # Report positions in the file as it is on disk: old in a dry run, and otherwise new.
         report.findings(path, result.entries if args.dry_run else result.change.entries)

@@ -30,7 +30,7 @@ def unified_diff(path: str, change: Change) -> bytes:
 
 
 class _EditMatcher(difflib.SequenceMatcher):  # type: ignore[type-arg]
-    """Compares only the lines that edits touch. Comparing whole files takes quadratic time."""
+    """Compares only the lines that the edits touch, since a full diff takes quadratic time."""
 
     def __init__(self, change: Change, old: list[bytes], new: list[bytes]) -> None:
         super().__init__()
@@ -59,7 +59,7 @@ class _EditMatcher(difflib.SequenceMatcher):  # type: ignore[type-arg]
             i, j = next_i + 1, next_j + 1
 
     def _untouched_lines(self) -> Iterator[tuple[int, int]]:
-        """The index of each, in the old file and in the new."""
+        """Yields the old and the new index of each line that no edit changed."""
         before, shift = self._change.before, Shift(self._change.edits)
         new_starts = _line_starts(self._change.after.decode(before.encoding))
         previous = -1
@@ -82,7 +82,7 @@ def _range(start: int, end: int) -> bytes:
 
 
 def _quoted(path: str) -> bytes:
-    """In C quotes where needed, which both `patch` and `git apply` read."""
+    """The path, quoted as a C string if needed. Both `patch` and `git apply` read that form."""
     name = os.fsencode(path)
     if path.isprintable() and not re.search(r'[ "]', path):
         return name

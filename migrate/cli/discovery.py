@@ -1,4 +1,4 @@
-"""Which files a run looks at."""
+"""Finds the scripts and notebooks to process, obeying `.gitignore` and `--exclude`."""
 
 import contextlib
 import os
@@ -19,7 +19,7 @@ class _Patterns:
     spec: GitIgnoreSpec
 
     def verdict(self, absolute: str) -> bool | None:
-        """True to leave the path out, False to keep it, None if no pattern speaks of it."""
+        """True if the path is excluded, False if it is re-included, None if no pattern matches."""
         if not absolute.startswith(self.folder):
             return None
         return self.spec.check_file(absolute.removeprefix(self.folder)).include
@@ -62,7 +62,7 @@ class Finder:
             if "pyvenv.cfg" in names and real != real_root:
                 self.on_skip(shown, "a virtual environment")
                 continue
-            # As in Git, a repository inside another answers only to its own patterns.
+            # As in Git, a nested repository does not inherit the outer one's patterns.
             ignores = [] if ".git" in names else inherited
             ignores = self._gitignore(real) + ignores if ".gitignore" in names else ignores
 
@@ -96,14 +96,14 @@ class Finder:
             return []
         valid = []
         for line in lines:
-            with contextlib.suppress(ValueError, re.error):  # Git passes over a bad pattern too.
+            with contextlib.suppress(ValueError, re.error):  # Git skips an invalid pattern too.
                 GitIgnoreSpec.from_lines([line])
                 valid.append(line)
         return [_Patterns(folder, GitIgnoreSpec.from_lines(valid))]
 
 
 def _folders_above(folder: str) -> list[str]:
-    """Nearest first, up to the top of the repository. Outside one, there are none."""
+    """The folder's parents up to the repository's root, nearest first. Empty if it is in none."""
     parents = Path(folder).parents
     for count, parent in enumerate(parents, start=1):
         if os.path.exists(parent / ".git"):
@@ -112,7 +112,7 @@ def _folders_above(folder: str) -> list[str]:
 
 
 def _not_excluding(root: str, candidates: list[_Patterns]) -> list[_Patterns]:
-    """Drops what would leave out the very folder that the user named."""
+    """The candidates, without those that would exclude the folder that the user named."""
     return [p for p in candidates if p.folder == root or not p.verdict(root)]
 
 

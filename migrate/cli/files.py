@@ -14,7 +14,7 @@ from ..base.errors import FileError
 def read(path: str) -> bytes:
     try:
         status = os.stat(path)
-        # Opening a named pipe would wait for ever.
+        # Opening a named pipe would block for ever.
         if not stat.S_ISREG(status.st_mode):
             raise FileError("cannot read: not a regular file")
         limits.check_file_size(status.st_size)
@@ -37,7 +37,8 @@ def replace(path: str, before: bytes, after: bytes) -> None:
     try:
         target = Path(path).resolve()
         status = target.stat()
-        # Renaming needs no permission on the file itself, and root passes every access test.
+        # Check the mode bits too: a rename ignores the file's permissions, and `os.access` is
+        # always true for root.
         if not (status.st_mode & 0o222 and os.access(target, os.W_OK)):
             raise FileError("cannot write: the file is read-only")
         if read(path) != before:
@@ -56,7 +57,7 @@ def _swap_in(target: Path, data: bytes, status: os.stat_result) -> None:
             file.flush()
             os.fsync(descriptor)
         if hasattr(os, "chown"):
-            with contextlib.suppress(PermissionError):  # Only root may give a file away.
+            with contextlib.suppress(PermissionError):  # Only root may change a file's owner.
                 os.chown(draft, status.st_uid, status.st_gid)
         draft.chmod(stat.S_IMODE(status.st_mode))
         draft.replace(target)

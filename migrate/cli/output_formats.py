@@ -1,4 +1,4 @@
-"""How findings and errors are written. Whatever a name or a message holds, it stays one line."""
+"""The formats of `--output-format`. Names and messages are escaped, so they cannot break a line."""
 
 import dataclasses
 import json
@@ -19,7 +19,7 @@ class OutputFormat(Protocol):
 
 
 def printable(text: str) -> str:
-    """Spells out line ends, terminal escapes and the like."""
+    """Escapes newlines, terminal control codes and other unprintable characters."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
@@ -41,7 +41,7 @@ class GitHub:
 
     def finding(self, path: str, entry: Entry) -> Iterator[str]:
         for level, message in _messages(entry):
-            if entry.cell:  # GitHub's lines are those of the JSON.
+            if entry.cell:  # GitHub counts the lines of the notebook's JSON, so name no line.
                 message = f"cell {entry.cell}, line {entry.line}: {message}"
                 yield _command(level, message, file=path, title=entry.code)
             else:
@@ -56,7 +56,7 @@ class GitHub:
 
 
 class Json:
-    """One document, at the end of the run."""
+    """Collects everything, and prints one JSON document at the end of the run."""
 
     def __init__(self) -> None:
         self._findings: list[dict[str, object]] = []
@@ -79,7 +79,7 @@ FORMATS: dict[str, type[OutputFormat]] = {"text": Text, "json": Json, "github": 
 
 
 def _messages(entry: Entry) -> Iterator[tuple[str, str]]:
-    """Each with its level. Of a fix that was applied, only the notes are left to tell."""
+    """Yields each message with its level. A fix that was applied yields only its notes."""
     if entry.status != "fixed":
         yield "error", entry.message + (_UNSAFE if entry.status == "unsafe" else "")
     for note in entry.notes:

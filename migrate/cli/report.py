@@ -1,4 +1,4 @@
-"""The counts, the wording and the exit code of a run."""
+"""Prints a run's findings, progress and summary, and decides its exit code."""
 
 import sys
 from collections import Counter
@@ -18,7 +18,7 @@ _SECONDS_BEFORE_PROGRESS = 1.0
 
 
 class Report:
-    """Findings go to stdout, unless code or a diff does. Remarks on the run go to stderr."""
+    """Findings go to stdout, unless that carries code or a diff. All else goes to stderr."""
 
     def __init__(
         self, output_format: str, *, dry_run: bool, stdout_is_taken: bool, verbosity: int
@@ -35,7 +35,7 @@ class Report:
         self._bar: tqdm[Any] | None = None
 
     def progress(self, items: Iterable[Item], label: str, total: int | None) -> Iterator[Item]:
-        """Yields the items, with a bar if a person is watching and it takes a while."""
+        """Yields the items, with a progress bar if stderr is a terminal and the work is slow."""
         if self._verbosity < 0 or not sys.stderr.isatty():
             yield from items
             return

@@ -1,4 +1,4 @@
-"""Examines files, in several processes when that pays. Only the main process ever writes."""
+"""Examines files, in parallel if there are enough of them. Only the main process writes."""
 
 import contextlib
 import gc
@@ -23,7 +23,7 @@ def attempt(path: str, options: Options, data: bytes | None = None) -> Outcome |
             return examine(content, path.lower().endswith(".ipynb"), options)
     except FileError as error:
         return error
-    except Exception as error:  # One file that trips us up must not end the run.
+    except Exception as error:  # A bug that one file triggers must not end the run.
         return FileError(f"a bug in tfnpu-migrate: {error!r}")
 
 
@@ -40,7 +40,7 @@ def attempt_all(
 
     pool = ProcessPoolExecutor(jobs, initializer=_start_worker)
     try:
-        # The largest first, or one of them would run on alone at the end.
+        # Start the largest files first, so that none is left running alone at the end.
         by_size = sorted(paths, key=_size, reverse=True)
         futures = {path: pool.submit(attempt, path, paths[path]) for path in by_size}
         for path in paths:
@@ -54,7 +54,7 @@ def attempt_all(
 
 @contextlib.contextmanager
 def _collector_paused() -> Iterator[None]:
-    """A syntax tree is many objects that all stay alive, so searching them for garbage is waste."""
+    """Pauses garbage collection, which would waste time scanning a syntax tree's live objects."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -67,14 +67,14 @@ def _collector_paused() -> Iterator[None]:
 def _size(path: str) -> int:
     try:
         return os.path.getsize(path)
-    except OSError:  # Reading it will say what is wrong.
+    except OSError:  # The error is reported when the file is read.
         return 0
 
 
 def _cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
-    return min(os.cpu_count() or 1, 61)  # Windows allows a pool no more.
+    return min(os.cpu_count() or 1, 61)  # Windows limits a pool to 61 processes.
 
 
 def _start_worker() -> None:

@@ -1,4 +1,4 @@
-"""Removes the imports and aliases whose last use a rewrite took away, and no others."""
+"""Removes the imports and aliases that a rewrite made unused. Other unused code stays."""
 
 import bisect
 import re
@@ -46,7 +46,7 @@ def _dead_names(module: Module, edits: list[Edit]) -> set[str]:
 
 
 def _remove_aliases(module: Module, dead: set[str]) -> list[Edit]:
-    """Statements such as `unroll = tf.contrib.rnn.static_rnn`, which fail on TensorFlow 2."""
+    """Removes aliases such as `unroll = tf.contrib.rnn.static_rnn`, which fail on TensorFlow 2."""
     edits = []
     for target in (name for word in dead for name in module.flow.occurrences(word)):
         assignment = module.flow.assignment(target)
@@ -80,7 +80,7 @@ def _remove_imported(
 
 
 def _is_disposable(path: str | None) -> bool:
-    """Other imports may have effects, and so may that of TensorFlow itself."""
+    """Whether an import is safe to remove. Others, and TensorFlow's own, may have side effects."""
     if path is None or known_names.without_compat(path) == "tensorflow":
         return False
     return path.startswith("tensorflow.") or path.rpartition(".")[2] in known_names.REWRITTEN_NAMES

@@ -1,4 +1,4 @@
-"""Edits that take code out and leave its comments behind."""
+"""Text edits on nodes. An edit that removes code keeps the comments that were in it."""
 
 import ast
 
@@ -26,7 +26,7 @@ def replace_statement(tree: Tree, node: cst.BaseSmallStatement, statements: list
 
 
 def add_line_before(tree: Tree, statement: cst.BaseStatement, code: str) -> Edit:
-    """Goes above the comments and decorators that lead up to the statement."""
+    """Inserts a line above the statement, and above its decorators and leading comments."""
     first: cst.CSTNode = statement
     if isinstance(statement, cst.FunctionDef | cst.ClassDef) and statement.decorators:
         first = statement.decorators[0]
@@ -40,9 +40,10 @@ def add_line_before(tree: Tree, statement: cst.BaseStatement, code: str) -> Edit
 
 
 def block_survives(tree: Tree, statement: cst.BaseStatement, stays: cst.CSTNode) -> bool:
-    """Whether the statement can go without emptying its block, whatever other fixes remove.
+    """Whether the statement can be removed without emptying its block, whatever other fixes do.
 
-    They all keep a block's first statement, unless the block holds a node that stays.
+    Every fix follows the same rule: keep a block's first statement, unless the block contains a
+    node that is sure to remain. `stays` is such a node.
     """
     block = tree.parent(statement)
     assert isinstance(block, cst.IndentedBlock | cst.Module)
@@ -50,7 +51,10 @@ def block_survives(tree: Tree, statement: cst.BaseStatement, stays: cst.CSTNode)
 
 
 def add_line_after(tree: Tree, statement: cst.BaseStatement, code: str) -> Edit:
-    """Inserts before the statement's line end, and so within its cell in a notebook."""
+    """Inserts a line after the statement.
+
+    The text goes before the statement's newline, so that in a notebook it stays in the same cell.
+    """
     newline, end = tree.newline(statement), tree.lines(statement).end
     if tree.text.endswith(newline, 0, end):
         end -= len(newline)
@@ -58,19 +62,22 @@ def add_line_after(tree: Tree, statement: cst.BaseStatement, code: str) -> Edit:
 
 
 def wrap(tree: Tree, node: cst.BaseExpression, opening: str, closing: str = ")") -> list[Edit]:
-    """Puts text around an argument, and so around whatever other fixes make of it."""
+    """Puts text before and after an expression, which other fixes remain free to edit."""
     start, end = _span_with_parentheses(tree, node)
     return [Edit(start, start, opening), Edit(end, end, closing)]
 
 
 def append(tree: Tree, node: cst.Call | cst.Subscript, text: str) -> Edit:
-    """Adds to the closing bracket, so that the text precedes all insertions at that place."""
+    """Adds text after the node's closing bracket.
+
+    The edit replaces the bracket, so that its text comes before any other insertion at that offset.
+    """
     end = tree.span(node).end
     return Edit(end - 1, end, tree.text[end - 1] + text)
 
 
 def add_argument(tree: Tree, call: cst.Call, argument: str) -> Edit:
-    """Adds a last argument, on a line of its own if the one before it has that."""
+    """Adds a last argument. It gets its own line if the previous argument has one."""
     if not call.args:
         end = tree.span(call).end - 1
         return Edit(end, end, argument)
@@ -84,7 +91,7 @@ def add_argument(tree: Tree, call: cst.Call, argument: str) -> Edit:
 
 
 def rename_function(tree: Tree, call: cst.Call, name: str) -> list[Edit]:
-    """Also moves the arguments that were lined up under the first one."""
+    """Renames the called function, and re-indents arguments that were aligned with the first."""
     edits = [Edit(*tree.span(call.func), name)]
     if tree.line(call.args[0]) == tree.line(call):
         aligned = " " * len(_before(tree, call.args[0]))
@@ -119,7 +126,7 @@ def name_argument(tree: Tree, call: cst.Call, argument: cst.Arg, keyword: str) -
 
 
 def _before(tree: Tree, node: cst.CSTNode) -> str:
-    """What precedes the node on its first line."""
+    """The text before the node on its first line."""
     return tree.text[tree.lines(node).start : tree.span(node).start]
 
 
@@ -130,7 +137,7 @@ def _span_with_parentheses(tree: Tree, node: cst.BaseExpression) -> Span:
 
 
 def _stands_alone(expression: str) -> bool:
-    """False for one that leaned on the call's parentheses, say to run over several lines."""
+    """Whether the expression parses without the call's parentheses. A multi-line one may not."""
     try:
         ast.parse(expression, mode="eval")
     except SyntaxError:

@@ -1,4 +1,4 @@
-"""The names that fixes write, and the imports that have to come and go with them."""
+"""Chooses the names that fixes use for tfnpu and TensorFlow, and adds their imports."""
 
 import itertools
 from collections.abc import Iterator
@@ -31,7 +31,7 @@ def name_for(module: Module, wanted: str) -> str:
 
 
 def update(module: Module, applied: list[Finding]) -> list[Edit]:
-    """The applied fixes, with the imports that they need and without those that they made dead."""
+    """The edits of the applied fixes, plus those that add needed imports and remove dead ones."""
     fixes = [edit for finding in applied for edit in finding.fix]
     edits = dead_code.remove(module, fixes) + fixes
     added: list[Edit] = []
@@ -112,7 +112,7 @@ def _imports_before(module: Module, line: int) -> list[cst.Import | cst.ImportFr
 def is_imported(module: Module, wanted: str, line: int) -> bool:
     name, path = name_for(module, wanted), _path(module, wanted)
     if wanted == "tf":
-        # Importing it again could put TensorFlow 2 in the place of `compat.v1`.
+        # A second import could rebind `tf` from `compat.v1` to TensorFlow 2.
         top = module.names.scope(module.tree.root)
         return any(
             all(binding.scope is top for binding in module.names.bindings(use))
@@ -145,7 +145,11 @@ def import_of(path: str, name: str) -> str:
 def _insert(
     module: Module, line: str, earlier: list[cst.Import | cst.ImportFrom], edits: list[Edit]
 ) -> list[Edit]:
-    """Imports as late as possible: it loads TensorFlow, and scripts set its environment first."""
+    """Inserts the import after the `earlier` ones.
+
+    It goes as late as possible because it loads TensorFlow, and scripts set environment variables
+    before that.
+    """
     tree = module.tree
     anchor = _top_level(tree, earlier[-1]) if earlier else tree.root.body[0]
     newline = tree.newline(anchor)
@@ -154,10 +158,10 @@ def _insert(
         start = tree.lines(decorators[0] if decorators else anchor).start
         return [Edit(start, start, line + newline)]
 
-    # Before the line end, which may be the last character of a notebook's cell.
+    # Insert before the newline, which may be the last character of a notebook cell.
     end = len(tree.text[: tree.lines(anchor).end].removesuffix(newline))
     for index, edit in enumerate(edits):
-        if edit.start < end < edit.end:  # The anchor is itself removed, so that edit changes.
+        if edit.start < end < edit.end:  # Another edit removes the anchor, so extend that edit.
             edits[index] = Edit(edit.start, edit.end, edit.text + line + newline)
             return []
     return [Edit(end, end, newline + line)]

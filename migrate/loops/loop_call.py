@@ -23,7 +23,10 @@ _ONE_INPUT = "assumed that each step is one tensor: Huawei's npu_dynamic_rnn tak
 
 @dataclass(frozen=True)
 class Rewrite:
-    """From TensorFlow's `function` to `npu_rnn`'s `loop`, which has the same parameters."""
+    """Describes the rewrite of TensorFlow's `function` to `npu_rnn`'s `loop`.
+
+    The two have the same parameters.
+    """
 
     code: str
     function: known_names.KnownFunction
@@ -31,14 +34,14 @@ class Rewrite:
     cells: tuple[str, ...]
     """The parameters that take cells."""
     states: tuple[str, ...]
-    """Names for what is returned after the outputs."""
+    """Variable names for the states that the call returns after its outputs."""
     on_ascend: bool
     """Whether Huawei's `npu_rnn` has the loop too."""
 
 
 @dataclass(frozen=True)
 class _Plan:
-    """The folds on each side of a call. None stands for a list that is kept."""
+    """The folds of a call's inputs and outputs. None means that the list is kept."""
 
     before: inputs.InputFold | None
     after: outputs.OutputFold | None
@@ -82,7 +85,10 @@ def _finding(module: Module, rewrite: Rewrite, call: cst.Call) -> Finding:
 
 
 def _identify(module: Module, call: cst.Call, function: known_names.KnownFunction) -> list[str]:
-    """Declines a look-alike, and returns a warning for the project's own copy."""
+    """Checks that the call is of TensorFlow's function, and raises Declined if it may not be.
+
+    A call of the project's own copy of the function is accepted, and a warning is returned.
+    """
     tree, names = module.tree, module.names
     for node in tree.ancestors(call):
         if isinstance(node, cst.FunctionDef) and node.name.value in _COPIED_FUNCTIONS:
@@ -115,7 +121,10 @@ def _patched_on_line(module: Module, function: known_names.KnownFunction) -> int
 def required_arguments(
     call: cst.Call, function: known_names.KnownFunction, required: tuple[str, ...]
 ) -> list[cst.Arg]:
-    """Whatever `*` and `**` pass after these arguments means the same to the loop."""
+    """The arguments for the `required` parameters. Raises Declined if one is missing or hidden.
+
+    `*` and `**` may pass the other arguments, because the loop has the same parameters.
+    """
     star = next((i for i, argument in enumerate(call.args) if argument.star), len(call.args))
     visible = [arg for i, arg in enumerate(call.args) if arg.keyword or i < star]
     bound = bind_arguments(call.with_changes(args=visible), function.parameters)
@@ -128,16 +137,17 @@ def required_arguments(
 
 
 def _plan(module: Module, call: cst.Call, steps: cst.BaseExpression, is_plain: bool) -> _Plan:
-    """Chooses the axis of the steps, which the inputs and outputs share, that folds the most."""
+    """Chooses the time axis, shared by the inputs and outputs, that lets the most code fold."""
     on_ascend = module.options.target == "ascend"
     after = {axis: _fold_outputs(module, call, axis, is_plain) for axis in (0, 1)}
     for before in inputs.choices(module, call, steps):
         folded = after[before.axis]
-        # Only `tf.unstack` makes a list along axis 1, and it knows nothing of nests.
+        # Only `tf.unstack` can make a list along axis 1, and it does not accept nested structures.
         can_list = is_plain and before.unstack and not after[0]
         if before.axis and (on_ascend or not (folded or can_list)):
             continue
-        # Huawei's function unstacks its inputs again, and making a list unstacks the outputs.
+        # The number of steps must be static if the outputs become a list or a stack again, and for
+        # Huawei's function, which unstacks its inputs.
         if before.has_static_steps or (folded and not folded.needs_static_steps and not on_ascend):
             return _Plan(before, folded)
     return _Plan(None, after[0])
@@ -149,7 +159,7 @@ def _fold_outputs(
     folded = outputs.fold(module, call, axis)
     if folded is None or is_plain:
         return folded
-    # If the cell gives a tuple, so does the loop, and `outputs[-1]` would quietly pick from that.
+    # If the cell outputs a tuple, so does the loop, and `outputs[-1]` would index that tuple.
     if folded.is_indexed or (folded.is_stacked and module.cached(value_kinds.mentions_other_cells)):
         return None
     return folded

@@ -1,4 +1,4 @@
-"""Text in, checked text out. Nothing from here down touches a file."""
+"""Runs the rules on a text, applies their fixes and checks the result. It touches no file."""
 
 import contextlib
 import dataclasses
@@ -24,15 +24,15 @@ _DEFAULTS = Options()
 class Migration:
     text: str
     cell_starts: Sequence[int]
-    """In the new text."""
+    """The offsets of a notebook's cells in the new text."""
     edits: list[Edit]
-    """What turns the old text into the new."""
+    """The edits that turn the old text into the new."""
     findings: list[Finding]
-    """All findings, placed in the old text."""
+    """All findings, with their positions in the old text."""
     applied: list[Finding]
-    """Those that were fixed, placed in the new text."""
+    """The findings that were fixed, with their positions in the new text."""
     remaining: list[Finding]
-    """Those without a fix, or with an unsafe one that was not asked for, placed in the new text."""
+    """The findings with no fix, or an unsafe one that was not applied, in the new text."""
 
 
 def migrate(text: str, options: Options = _DEFAULTS, cell_starts: Sequence[int] = ()) -> Migration:
@@ -95,7 +95,10 @@ def _applies(finding: Finding, options: Options) -> bool:
 
 
 def _keep_last_line_open(text: str, edits: list[Edit]) -> list[Edit]:
-    """Removing a last line that has no line end must not expose the end of the line before."""
+    """Adjusts the edits so that a file with no final newline does not gain one.
+
+    Removing the last line would otherwise leave the newline of the line before it at the end.
+    """
     result = apply_edits(text, edits)
     excess = len(result) - len(result.removesuffix("\n").removesuffix("\r"))
     if text.endswith(("\n", "\r")) or not excess:
@@ -113,7 +116,7 @@ def _keep_last_line_open(text: str, edits: list[Edit]) -> list[Edit]:
 
 def _second_pass(result: str, options: Options, cell_starts: Sequence[int]) -> list[Finding]:
     try:
-        # The command would go no further either.
+        # A second run of the command would not parse such a file either.
         if not code_mentions_our_names(result, options.places_devices):
             check_syntax(result)
             return []

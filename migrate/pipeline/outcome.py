@@ -1,4 +1,4 @@
-"""Takes one file's bytes through the core. The result can cross between processes."""
+"""Takes one file's bytes through the core. The result can be pickled for a worker process."""
 
 import bisect
 from collections.abc import Callable, Iterable
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 Status = Literal["fixed", "fixable", "unsafe", "declined"]
 Locator = Callable[[int, int], tuple[int | None, int, int]]
-"""From a line and column of the core's text to the user's cell, line and column."""
+"""Maps a line and column in the core's text to the cell, line and column that the user sees."""
 
 
 @dataclass(frozen=True)
@@ -43,18 +43,18 @@ class Change:
     after: bytes
     edits: list[Edit]
     entries: list[Entry]
-    """What holds once the change is written, placed in the new file."""
+    """The findings after the change is written, with their positions in the new file."""
 
 
 @dataclass(frozen=True)
 class Outcome:
     entries: list[Entry]
-    """What holds of the file as it is."""
+    """The findings in the file before any change."""
     change: Change | None = None
 
 
 def may_matter(data: bytes, options: Options) -> bool:
-    # Without its zero bytes, a UTF-16 file gets its error instead of passing as clean.
+    # Drop zero bytes, so that a UTF-16 file gets a decoding error instead of passing as clean.
     return known_names.is_mentioned_in(data.replace(b"\0", b""), options.places_devices)
 
 
@@ -104,7 +104,7 @@ def _examine_notebook(source: Source, options: Options) -> Outcome:
     new = Notebook(text)
     new.check_syntax()
     remaining = migration.remaining
-    if new.code != migration.text:  # An import stepped past a magic, or a cell became empty.
+    if new.code != migration.text:  # An import was moved below a magic, or a cell became empty.
         again = _migrate(new.code, options, new.cell_starts)
         if again.edits:
             raise FileError("a bug in tfnpu-migrate: a second pass would change its rewrite")
@@ -116,7 +116,8 @@ def _examine_notebook(source: Source, options: Options) -> Outcome:
 
 
 def _migrate(text: str, options: Options, cell_starts: tuple[int, ...] = ()) -> "Migration":
-    from .core import migrate  # Importing libcst takes longer than skimming a whole project.
+    # Imported late: loading libcst takes longer than scanning a whole project for names.
+    from .core import migrate
 
     return migrate(text, options, cell_starts)
 

@@ -1,4 +1,4 @@
-"""A file's imports of Huawei's adapters, and what it takes from them."""
+"""A file's imports of Huawei's adapters, and the names that it uses from them."""
 
 import builtins
 import re
@@ -15,7 +15,7 @@ from ..base import known_names
 
 Import = cst.Import | cst.ImportFrom
 
-# The names of `npu_init` that are Huawei's own. They differ between its releases.
+# The names in `npu_init` that Huawei defines. This is a pattern because they differ by release.
 _OWN_NAME = re.compile(
     r"(\w+_)?(npu|hccl)(_\w+)?|(NPU|Npu)[A-Z][a-z]\w*"
     r"|(Profiling|Memory|Dump|DynamicInput)Config|(Fixed|ExponentialUpdate)LossScaleManager"
@@ -24,7 +24,7 @@ _OWN_NAME = re.compile(
     r"|set_split_strategy_by_\w+|(init|shutdown)_resource|close_session|decorator_tf_session"
     r"|util|profiler|scoped_graph_manager|experimental_options"
 )
-# Those of them that a file may also have bound above the star import, which then replaces them.
+# Names that a file may also bind above the star import, which then overwrites them.
 _OVERWRITTEN = frozenset({"util", "profiler"})
 _ALWAYS_BOUND = frozenset(
     {*dir(builtins), "__file__", "__builtins__", "__path__", "__class__"}
@@ -34,18 +34,18 @@ _ALWAYS_BOUND = frozenset(
 
 @dataclass
 class Uses:
-    """What a file would miss without its imports of the adapters."""
+    """The names that a file would lose without its imports of the adapters."""
 
     ties: dict[str, list[cst.BaseExpression]] = field(default_factory=lambda: defaultdict(list))
-    """Names that only the adapter has, with the places that read them."""
+    """The names that only the adapter has, which tie the file to an NPU, and where each is read."""
     reexports: dict[Import, set[str]] = field(default_factory=lambda: defaultdict(set))
-    """Names from elsewhere, under the star import that passes them on."""
+    """For each star import, the names that it re-exports from other packages, such as `os`."""
     unexplained: set[str] = field(default_factory=set)
-    """Names that are taken to come from another star import."""
+    """Unbound names that are assumed to come from another star import."""
 
 
 def imports_in(module: Module) -> list[Import]:
-    """In the order of the text."""
+    """The file's imports of an adapter, in source order."""
     nodes: list[Import] = [*module.tree.all(cst.Import), *module.tree.all(cst.ImportFrom)]
     return sorted((n for n in nodes if any(map(is_huaweis, _sources(n)))), key=module.tree.span)
 
@@ -63,14 +63,14 @@ def is_star(node: Import) -> bool:
 
 
 def is_under_try(module: Module, node: cst.CSTNode) -> bool:
-    """Whether the file may already cope with a failure there."""
+    """Whether the node is in a `try` with handlers, so the file may cope with its failure."""
     return any(
         isinstance(outer, cst.Try) and outer.handlers for outer in module.tree.ancestors(node)
     )
 
 
 def reexported_path(node: Import, name: str) -> str | None:
-    """Where a name of `npu_init` really comes from, if that is not the adapter."""
+    """The original path of a name that `npu_init` re-exports, or None for any other name."""
     if not (
         isinstance(node, cst.ImportFrom) and module_of(node) in known_names.ASCEND_STAR_IMPORTS
     ):
@@ -112,7 +112,7 @@ def _exported(module: Module) -> frozenset[str]:
 
 
 def _tie(module: Module, found: Uses, read: cst.Name) -> None:
-    """Unless another rule's fix takes the read away."""
+    """Records a read of an adapter's name, unless another rule's fix removes that read."""
     start = module.tree.span(read).start
     if any(edit.start <= start < edit.end for edit in module.planned):
         return
@@ -125,7 +125,7 @@ def _tie(module: Module, found: Uses, read: cst.Name) -> None:
 
 def _add_star_uses(module: Module, stars: list[Import], taken: frozenset[str], found: Uses) -> None:
     others = [star for star in module.names.star_imports if star not in stars]
-    # Of Huawei's modules, only `npu_init` has names that are known here.
+    # We know the contents of `npu_init`, but not those of Huawei's other modules.
     is_all_known = all(reexported_path(star, "os") for star in stars)
     for read in _global_reads(module):
         name, is_unbound = read.value, not module.names.bindings(read)
@@ -174,7 +174,7 @@ def _may_see(module: Module, read: cst.Name, star: Import) -> bool:
     for binding in bindings:
         node = binding.node
         statement = node if isinstance(node, cst.BaseStatement) else tree.statement(node)
-        # A variable of the file's own is set before it is read; an import may be in a branch.
+        # An assignment is assumed to run before the read. An import may be in an untaken branch.
         is_sure = not isinstance(node, Import) or tree.contains(tree.parent(statement), read)
         done = tree.span(statement if isinstance(statement, cst.SimpleStatementLine) else node).end
         if tree.span(node) < tree.span(star):
@@ -185,7 +185,7 @@ def _may_see(module: Module, read: cst.Name, star: Import) -> bool:
 
 
 def _is_same_import(bindings: list[metadata.Assignment], name: str, star: Import) -> bool:
-    """Whether the file had already imported the same thing as the star import gives."""
+    """Whether every binding is an import of the same object that the star import provides."""
     return bool(bindings) and all(
         isinstance(binding.node, Import)
         and (name, reexported_path(star, name)) in imported_names(binding.node)

@@ -1,4 +1,4 @@
-"""The calls that make a session, or hold the config of one that is made later."""
+"""Finds the calls that create a session, or that store the config for a later one."""
 
 import re
 from dataclasses import dataclass
@@ -13,9 +13,9 @@ class SessionMaker:
     name: str
     keyword: str = "config"
     position: int | None = None
-    """Of that parameter, or None if it is too far back to be passed by position."""
+    """The position of the config parameter, or None if in practice it is passed by keyword."""
     is_deferred: bool = False
-    """The config is kept, and used later."""
+    """Whether the config is stored, and used for a session that is created later."""
     takes_run_config: bool = False
 
 

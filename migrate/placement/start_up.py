@@ -1,4 +1,4 @@
-"""Whether a file is an entry script, and the point between its set-up and its first tensor."""
+"""Finds where an entry script should select its device: after set-up, before any tensor."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -40,11 +40,11 @@ class InsertionPoint:
     seed: cst.BaseStatement | None = None
     """An earlier statement that sets a seed."""
     hides_set_up: bool = False
-    """There is more set-up among the first tensors, or after them."""
+    """Whether more set-up comes after this point, among or after the first tensors."""
 
 
 def insertion_point(module: Module) -> InsertionPoint | None:
-    """None unless the file is an entry script that imports TensorFlow at its top level.
+    """Where to insert the call. None unless this is an entry script with a top-level TF import.
 
     Raises:
         Declined: The point would be in code that runs when other files import this one.
@@ -63,7 +63,7 @@ def insertion_point(module: Module) -> InsertionPoint | None:
 
 
 def _picks_another_backend(module: Module) -> bool:
-    """Keras on JAX or PyTorch has no use for TensorFlow's devices, and may run without it."""
+    """Keras on JAX or PyTorch does not use TensorFlow's devices, and may run without it."""
     strings = {string.raw_value for string in module.tree.all(cst.SimpleString)}
     return "KERAS_BACKEND" in strings and "tensorflow" not in strings
 
@@ -127,7 +127,7 @@ def _search(
     seed: cst.BaseStatement | None,
     entered: tuple[cst.CSTNode, ...],
 ) -> InsertionPoint | None:
-    """As early as the set-up allows, because a call into another file may make tensors."""
+    """The earliest point after the set-up, since any call into another file may make tensors."""
     found = None
     for index, statement in enumerate(body):
         effects = _effects(module, statement)
@@ -162,7 +162,7 @@ def _has_imports(module: Module, statement: cst.BaseStatement) -> bool:
 
 
 def _block_run_by(module: Module, statement: cst.BaseStatement) -> cst.IndentedBlock | None:
-    """The one block that does the statement's work: its body, or that of the `main` it names."""
+    """The block that does the statement's work: its own body, or that of a `main` it calls."""
     block = None
     if isinstance(statement, cst.If | cst.Try):
         block = statement.body if _is_guard(statement) or isinstance(statement, cst.Try) else None
@@ -179,7 +179,7 @@ def _effects(module: Module, code: cst.CSTNode) -> _Effects:
 
 
 def _find_effects(module: Module, code: cst.CSTNode) -> _Effects:
-    """Of running the code, and every function and class of the file that it names."""
+    """The effects of running the code, and of every function and class here that it names."""
     nodes = list(_run_by(module, code))
     seen: set[_Definition] = set()
     for node in nodes:
@@ -200,7 +200,7 @@ def _find_effects(module: Module, code: cst.CSTNode) -> _Effects:
 
 
 def _run_by(module: Module, code: cst.CSTNode) -> Iterator[cst.CSTNode]:
-    """The nodes of the code, but for those in the bodies of the functions that it defines."""
+    """The nodes in the code, except those in the bodies of functions that it defines."""
     scope = module.names.scope
     for node in module.tree.below(code):
         if isinstance(node, cst.Name | cst.Call | cst.Subscript | cst.Import | cst.ImportFrom):

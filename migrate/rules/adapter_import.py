@@ -1,8 +1,9 @@
 """An import of `npu_bridge` or `npu_device` fails where there is no NPU. Needs `--place-devices`.
 
-The imports go once nothing in the file needs the adapter. `tfnpu.place_sessions()` takes the place
-of those for sessions: every later session of the process, `tf.keras`'s included, still goes to the
-NPU when there is one. Names that the star import passed on are imported directly.
+The imports are removed once nothing in the file needs the adapter. An import that was there for
+sessions is replaced by `tfnpu.place_sessions()`, so every later session of the process, including
+those of `tf.keras`, still runs on the NPU if there is one. Names that the star import re-exported,
+such as `os`, are imported directly.
 
 ## Example
 
@@ -30,12 +31,12 @@ the file already copes without it.
 
 The report lists the names that tie the file to an NPU. Replace them by hand, and run again.
 
-- Any name of the adapter's that no other rule replaces. `npu_ops.dropout` is one: it does not give
-  the numbers of `tf.nn.dropout`.
-- A name that nothing in the file binds. Beside another star import, only Huawei's known names
-  count, and a note lists the rest.
-- Such a name that another file takes from this one. Only the files of the same run are seen, so
-  pass the whole project.
+- Any name from the adapter that no other rule replaces. One is `npu_ops.dropout`, whose results
+  differ from those of `tf.nn.dropout`.
+- A name that the file never defines, and so may get from Huawei's star import. If the file has a
+  second star import, only the names known to be Huawei's count, and a note lists the rest.
+- A name of either kind that another file imports from this one. Only the files of the same run are
+  seen, so pass the whole project.
 """
 
 import dataclasses
@@ -121,7 +122,7 @@ def _switches_to_v1(module: Module) -> list[cst.Expr]:
 
 
 def _direct_imports(module: Module, node: adapter.Import, uses: adapter.Uses) -> list[str]:
-    """What has to be imported in the node's place."""
+    """The import statements that must replace the node."""
     if isinstance(node, cst.Import):
         others = [a for a in node.names if not adapter.is_huaweis(a.evaluated_name)]
         return [

@@ -23,7 +23,8 @@ outputs, state = tfnpu_rnn.npu_dynamic_rnn(cell, x, dtype=tf.float32)
 - Huawei's function unrolls the steps and ours may loop, so every [hazard](../hazards.md) of
   `static_rnn` applies.
 - `*` or `**` hides the cell or the inputs.
-- The inputs are a list, which Huawei's function reads as steps and ours as a nest. Stack it.
+- The inputs are a list. Huawei's function reads a list as the steps, and ours as a nested structure
+  of tensors. Stack it first.
 """
 
 from collections.abc import Iterator

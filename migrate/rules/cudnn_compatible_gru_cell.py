@@ -19,14 +19,14 @@ cell = CudnnCompatibleGRUCell(128)
 
 ## What is only reported
 
-The original is a subclass of `GRUCell` and ours is not, so code that depends on the class needs
-a look.
+The original is a subclass of `GRUCell` and ours is not, so you need to review code that depends on
+the class.
 
-- A subclass. Derive it from ours, and check what it takes from the original's private members.
+- A subclass. Derive it from ours, and check whether it uses the original's private members.
 - An `isinstance` test, or another use that is not a call. Name our class there.
 - Every call in a file that tests for this class or for `GRUCell`, or that reads the original's
   private weights, such as `_gate_kernel`. Change the calls together with that code.
-- Every call under `--target ascend`, which adds no need for tfnpu.
+- Every call under `--target ascend`, because that target must not make the code depend on tfnpu.
 """
 
 from collections.abc import Iterator

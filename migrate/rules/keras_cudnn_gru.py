@@ -17,7 +17,7 @@ layer = tf.keras.layers.GRU(
 )
 ```
 
-Write both arguments out: TensorFlow 1's defaults give another function.
+Pass both arguments explicitly: with TensorFlow 1's defaults the layer computes something else.
 
 In Keras 2, `model.load_weights` converts the weights in an `.h5` file to the new layout.
 `set_weights` and TensorFlow checkpoints do not, and nor does Keras 3. On any version,

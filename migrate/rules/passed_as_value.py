@@ -1,7 +1,7 @@
 """`static_rnn` or `static_bidirectional_rnn` is used as a value, so its calls are out of sight.
 
-The replacements take and return tensors where these take and return lists. Swapping the name
-alone would change what every caller gets.
+These functions take and return lists, but their replacements take and return tensors. Changing only
+the name would change what every caller passes and gets.
 
 ## The way forward
 

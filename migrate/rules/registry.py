@@ -23,7 +23,7 @@ from . import (
 
 class Rule(Protocol):
     CODE: str
-    """Never changed or reused: users filter on it."""
+    """The rule's code. It is never changed or reused, because users filter on it."""
 
     def check(self, module: Module) -> Iterator[Finding]: ...
 
@@ -40,5 +40,5 @@ RULES: tuple[Rule, ...] = (
     session_config,
     select_device,
     ascend_dynamic_rnn,
-    adapter_import,  # Last: it asks which uses of the adapter the others have replaced.
+    adapter_import,  # Must be last: it checks which uses of the adapter the other rules replaced.
 )

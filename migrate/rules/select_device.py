@@ -19,17 +19,18 @@ model = tf.keras.Sequential(layers)
 model.fit(data)
 ```
 
-The call follows the imports and what has to come first: changes to `os.environ`, the settings of
-`tf.config`, and `disable_v2_behavior()`. It goes under `if __name__ == "__main__":`, or into `main`
-if the set-up is there, unless tensors are made before that. What other files do is not seen.
+The call is added after the imports and after the set-up that must come first: changes to
+`os.environ`, the settings of `tf.config`, and `disable_v2_behavior()`. It goes under `if __name__
+== "__main__":`, or into `main` if the set-up is there, unless tensors are made before that. Code in
+other files is not analysed.
 
-An entry script imports TensorFlow or Keras at its top level, and has that `__main__` test, is a
-notebook, or trains, predicts or prints at its top level while no other file of the run imports it.
-One that makes its own sessions is left to [NPU101](NPU101.md), and one that sets `KERAS_BACKEND` to
-another backend is skipped.
+A file is an entry script if it imports TensorFlow or Keras at its top level and one of these holds:
+it has that `__main__` test; it is a notebook; or it trains, predicts or prints at its top level and
+no other file of the run imports it. A script that makes its own sessions is left to
+[NPU101](NPU101.md), and one that sets `KERAS_BACKEND` to another backend is skipped.
 
 `npu_device.open().as_default()` becomes `tfnpu.select_device()` in any file, and `open(1)` becomes
-`select_device("npu:1")`. One under `try` stays, because the file may count on its error.
+`select_device("npu:1")`. A call inside `try` is kept, because the file may rely on its error.
 
 ## When a script is left alone
 
@@ -99,7 +100,7 @@ def _notes(module: Module, point: start_up.InsertionPoint) -> tuple[str, ...]:
 
 
 def _replace_open(module: Module, call: cst.Call) -> Iterator[Finding]:
-    """Any other use of `open` is one of the ties that NPU104 lists."""
+    """Replaces `npu_device.open().as_default()`. NPU104 reports any other use of `open`."""
     tree = module.tree
     method = tree.parent(call)
     whole = tree.parent(method)
@@ -133,7 +134,7 @@ def _replace_open(module: Module, call: cst.Call) -> Iterator[Finding]:
 
 
 def _later_point(module: Module, opening: cst.CSTNode) -> start_up.InsertionPoint | None:
-    """Where a top-level `open` can move to, to follow the set-up that GPUs need."""
+    """A later place for a top-level `open`, after the set-up that chooses the GPUs."""
     tree, line = module.tree, module.tree.statement(opening)
     if not (isinstance(line, cst.SimpleStatementLine) and line in tree.root.body):
         return None

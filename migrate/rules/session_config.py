@@ -29,9 +29,9 @@ exports a graph with `# noqa: NPU101`.
 
 ## When a call is left alone
 
-- `*` hides the config, or `**` does and is not followed by one plain name.
-- The config is changed after a `RunConfig` or a session creator has taken it, which a copy would
-  miss.
+- The config may be in `*args`, or in a `**` argument that is not a single plain name.
+- The config is changed after it was passed to a `RunConfig` or a session creator.
+  `session_config` returns a copy, which would miss that change.
 
 Call `tfnpu.place_sessions()` once instead, and mark the call with `# noqa: NPU101`. Do the same
 for sessions that this rule does not see: those of a subclass, a `functools.partial` or a library.
@@ -88,7 +88,7 @@ def _finding(module: Module, call: cst.Call, maker: SessionMaker) -> Finding | N
         fix = editing.wrap(tree, config, f"{_function(module)}(")
     elif config is None and any(argument.star for argument in call.args):
         if maker.takes_run_config or maker.name == "replace":
-            return None  # A RunConfig in there is rewritten where it is made.
+            return None  # A RunConfig among these arguments is rewritten where it is created.
         fix = _through_options(module, call, maker)
     elif config is None and maker.name == "replace":
         return None
@@ -126,7 +126,7 @@ def _config(call: cst.Call, maker: SessionMaker) -> cst.BaseExpression | None:
 
 
 def _default(module: Module, call: cst.Call, maker: SessionMaker, needs: list[str]) -> str:
-    """What stands for no config."""
+    """The config argument to write for a call that passes none."""
 
     def beside(package: str, otherwise: str) -> str:
         if (
@@ -140,14 +140,14 @@ def _default(module: Module, call: cst.Call, maker: SessionMaker, needs: list[st
     if maker.takes_run_config:
         package = beside("tensorflow.estimator", "estimator")
         return f"{package}.RunConfig(session_config={_function(module)}())"
-    if maker.name == "InteractiveSession":  # Its own default.
+    if maker.name == "InteractiveSession":  # Keep InteractiveSession's default of `allow_growth`.
         package = beside("tensorflow", "compat.v1")
         return f'{_function(module)}({package}.ConfigProto(gpu_options={{"allow_growth": True}}))'
     return f"{_function(module)}()"
 
 
 def _through_options(module: Module, call: cst.Call, maker: SessionMaker) -> list[Edit]:
-    """For a call whose config, if any, is behind a star."""
+    """Edits for a call whose config, if it has one, is hidden in `*args` or `**kwargs`."""
     starred = [argument for argument in call.args if argument.star]
     options = starred[-1].value
     match options:
@@ -185,7 +185,11 @@ def _changed_later(module: Module, config: cst.BaseExpression) -> int | None:
 
 
 def _is_replaceable(module: Module, call: cst.Call) -> bool:
-    """Huawei's function changes its argument, and ours returns a copy."""
+    """Whether the call is of `npu_config_proto`, and `session_config` can replace it.
+
+    Huawei's function modifies its argument in place and ours returns a copy, so the code must not
+    rely on the change.
+    """
     if module.names.path_of(call.func) not in _HUAWEIS or module.cached(_picks_an_optimizer):
         return False
     if not call.args:
@@ -202,7 +206,7 @@ def _is_replaceable(module: Module, call: cst.Call) -> bool:
 
 
 def _picks_an_optimizer(module: Module) -> bool:
-    """As in `custom_optimizers[0]`, which ours adds only where there is an NPU."""
+    """Whether the file indexes `custom_optimizers`, which ours fills only if there is an NPU."""
     return any(
         isinstance(node.value, cst.Attribute) and node.value.attr.value == "custom_optimizers"
         for node in module.tree.all(cst.Subscript)

@@ -26,7 +26,7 @@ For the same reasons as `static_rnn` (NPU001), and under `--target ascend`, beca
 
 ## Unsafe fix
 
-A function of this name that is imported from the project's own code moves only with
+A function of this name that is imported from the project's own code is rewritten only with
 `--unsafe-fixes`. An edited copy may name its variables differently.
 """
 

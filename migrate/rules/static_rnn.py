@@ -27,14 +27,15 @@ outputs = npu_rnn.unstack_steps(outputs)
 ## When a call is left alone
 
 - The name is not sure to be TensorFlow's function, or the call is inside a copy of it.
-- `*` or `**` hides the cell or the inputs. Pass those two by themselves.
-- A loop could compute something else: the cell's Python has effects at every step, a gradient
-  is taken to single steps or of another gradient, or dropout has a `seed`.
+- `*` or `**` hides the cell or the inputs. Pass those two explicitly.
+- A loop could compute something else: the cell's Python code has side effects, dropout has a
+  `seed`, or a gradient is taken with respect to single steps or of another gradient. See
+  [Hazards](../hazards.md).
 
 ## Unsafe fix
 
-A `static_rnn` imported from the project's own code moves only with `--unsafe-fixes`. An edited
-copy may name its variables differently, so check that your checkpoints still load.
+A `static_rnn` imported from the project's own code is rewritten only with `--unsafe-fixes`. An
+edited copy may name its variables differently, so check that your checkpoints still load.
 """
 
 from collections.abc import Iterator

@@ -1,7 +1,7 @@
 """`static_state_saving_rnn` copies its cell into the graph once for every step.
 
-It is `static_rnn` between a read and a write of the state saver. Those become statements of your
-own, so the change is left to you.
+It reads a state from the state saver, runs `static_rnn`, and saves the new state. The read and the
+save must become separate statements, so the change is left to you.
 
 ## The way forward
 

@@ -1,4 +1,4 @@
-"""Bytes to text and back. Line ends are never translated; a BOM is part of the encoding."""
+"""Decodes and encodes source files. Newlines and a byte order mark are preserved."""
 
 import codecs
 import io
@@ -16,7 +16,7 @@ class Source:
 
     @classmethod
     def decode(cls, data: bytes) -> "Source":
-        """Decodes as Python does."""
+        """Decodes a script as Python does, obeying its coding comment."""
         try:
             encoding, _ = tokenize.detect_encoding(io.BytesIO(data).readline)
             return cls(data, encoding, data.decode(encoding))
@@ -34,7 +34,7 @@ class Source:
 
     def encode(self, text: str) -> bytes:
         """Encodes a new version of the text as the original was encoded."""
-        # Some encodings, cp932 among them, have two spellings for one character.
+        # Some encodings, such as cp932, have two byte sequences for one character.
         if self.text.encode(self.encoding) != self.data:
             raise FileError(f"cannot write: {self.encoding} would change bytes outside the rewrite")
         return text.encode(self.encoding)

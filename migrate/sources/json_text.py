@@ -1,4 +1,4 @@
-"""Finds values in JSON text, and edits a notebook's multi-line strings where they stand."""
+"""Locates values in JSON text, and edits a notebook's multi-line strings in place."""
 
 import json
 import re
@@ -12,7 +12,7 @@ _CHARACTER = re.compile(r"\\ud[89ab]..\\ud[c-f]..|\\u....|\\.|.", re.IGNORECASE 
 
 
 def items(text: str, start: int) -> Iterator[range]:
-    """Where the elements of the valid array at `start` are; for an object, keys and values."""
+    """The span of each element of the array at `start`, or each key and value of an object."""
     position = _skip(text, start + 1)
     while text[position] not in "]}":
         _, end = _DECODER.raw_decode(text, position)
@@ -21,17 +21,17 @@ def items(text: str, start: int) -> Iterator[range]:
 
 
 def member(text: str, start: int, key: str) -> int:
-    """Where a value of the valid object at `start` begins. As in `json`, the last one wins."""
+    """The offset of `key`'s value in the object at `start`. As in `json`, the last key wins."""
     places = list(items(text, start))
     keys = [_DECODER.raw_decode(text, place.start)[0] for place in places[::2]]
     return dict(zip(keys, places[1::2], strict=True))[key].start
 
 
 def edit_lines(text: str, start: int, edits: Iterable[Edit], ensure_ascii: bool) -> Edit:
-    """Edits the text held at `start`, as one string or as a list of lines, and not empty.
+    """Edits the non-empty text at `start`, which is one JSON string or a list of lines.
 
-    The edits see a line end after the last line, whether it has one or not. Characters that they
-    leave alone keep their spelling.
+    The edits' offsets assume a newline after the last line, whether or not there is one. Characters
+    outside the edits keep their JSON escapes.
     """
     if text[start] == "[":
         strings = list(items(text, start))

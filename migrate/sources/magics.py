@@ -1,7 +1,8 @@
-"""Turns a notebook cell into Python of the same length, so that offsets hold in both.
+"""Masks the IPython magics in a notebook cell, giving valid Python with the same offsets.
 
-The Python in `%time` and its kin stays visible, as a statement that may or may not run. Any other
-magic becomes a tuple of the names it could read, so no rule takes a variable for unused.
+The Python code in `%time` and similar magics stays visible, as a statement that may or may not run.
+Any other magic becomes a tuple of the names that it could read, so that no rule mistakes those
+variables for unused.
 """
 
 import keyword
@@ -18,7 +19,7 @@ _LINE_MAGIC = re.compile(
     rf"[ \t]*(?P<target>[\w.(\[][\w.,()\[\] \t]*=[ \t]*(?=[%!]))?"
     rf"(?P<magic>[%!?]{_REST}|[\w.*\[\]]+\?\??[ \t]*(?![^\r\n]))"
 )
-# IPython takes these without their `%` when they are alone in a cell.
+# IPython accepts these without their `%` when they are alone in a cell.
 _AUTOMAGIC = re.compile(r"\s*(?P<magic>(?:pip|conda|cd|ls|cat|mkdir|rm|cp|mv|run) [^\r\n]*)\s*")
 _PYTHON_PREFIX = re.compile(rf"%{_RUNS_PYTHON}(?:[ \t]+-(?:[nrplsTD][ \t]*\S+|[oqtc]+\b))*[ \t]+")
 _TOKEN = re.compile(
@@ -75,13 +76,15 @@ def _end_of_statement(source: str, position: int) -> int:
 
 
 def _stand_in(magic: str, is_value: bool) -> str:
-    """What replaces the magic, or just its start if the rest is Python."""
+    """The text that masks the magic. It covers only the prefix if the rest is Python."""
     if prefix := _PYTHON_PREFIX.match(magic):
-        # `%timeit` forgets what it assigns, and its value is not that of its code.
+        # `%timeit` discards its assignments and does not return its code's value, so the mask makes
+        # the statement conditional and the value a tuple.
         lead = ("0, " if is_value else "if 1:").ljust(prefix.end())
         if _parses(lead + magic[prefix.end() :]):
             return lead
-    return _names_read(magic, otherwise="_" if is_value else "0")  # A value must stay unknown.
+    # An assigned magic becomes `_`, so that its value is unknown to the analysis.
+    return _names_read(magic, otherwise="_" if is_value else "0")
 
 
 def _names_read(magic: str, otherwise: str = "0") -> str:
@@ -91,7 +94,7 @@ def _names_read(magic: str, otherwise: str = "0") -> str:
         read = re.sub(r"^%+\w*", "", magic)
     words = dict.fromkeys(re.findall(r"\w+", read))
     names = "".join(f"{w}," for w in words if w.isidentifier() and not keyword.iskeyword(w))
-    # Spaces also take the place of any continued line's end, to leave room for every name.
+    # Pad with spaces only, even over a continued line's newline, so that all the names fit.
     return (names or otherwise).ljust(len(magic))
 
 

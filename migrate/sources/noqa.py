@@ -7,7 +7,7 @@ from collections import defaultdict
 from .tokens import tokens
 
 _CODES = r"(?P<codes>[A-Z]+\d+(?:[,\s]+[A-Z]+\d+)*)"
-# One that names no rule was written for some linter, and says nothing about a migration.
+# A `noqa` comment with no code was written for some linter, so it is ignored.
 _FOR_STATEMENT = re.compile(rf"#\s*noqa\s*:\s*{_CODES}", re.IGNORECASE)
 _FOR_FILE = re.compile(rf"#\s*tfnpu-migrate\s*:\s*noqa\b(?:\s*:\s*{_CODES})?", re.IGNORECASE)
 _EVERY_RULE = "*"

@@ -1,4 +1,4 @@
-"""A notebook's code cells as one Python text, and edits to that text as edits to the JSON."""
+"""Joins a notebook's code cells into one Python text, and maps edits back to the JSON."""
 
 import bisect
 import json
@@ -17,7 +17,7 @@ from .tokens import check_syntax
 @dataclass(frozen=True)
 class Cell:
     number: int
-    """Counted from 1 over cells of every kind."""
+    """The cell's position, counted from 1 over cells of every kind."""
     source: str
     masked: magics.MaskedCell
     start: int
@@ -51,12 +51,12 @@ class Notebook:
         self._code_lines, self._source_lines = Lines(self.code), Lines(self.source)
 
     def check_syntax(self) -> None:
-        """Cell by cell: joined, an indented cell could pass as the end of the one before."""
+        """Checks each cell alone. In the joined code, an indented cell could continue a block."""
         for cell in self.cells:
             check_syntax(cell.masked.code, where=f" cell {cell.number}")
 
     def offset(self, line: int, column: int) -> int:
-        """Of a place in `code`."""
+        """The offset in `code` of a line and column."""
         return self._code_lines.offset(line, column)
 
     def place(self, offset: int) -> tuple[int, int, int]:

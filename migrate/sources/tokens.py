@@ -1,4 +1,4 @@
-"""What can be learnt about code without libcst, which is slow to import and to run."""
+"""Quick checks on code that need only the standard library. libcst is slow to import and run."""
 
 import ast
 import io
@@ -22,12 +22,15 @@ def mentions_our_names(text: str, places_devices: bool = False) -> bool:
 
 
 def code_mentions_our_names(text: str, places_devices: bool = False) -> bool:
-    """False if only comments and prose do. A name in quotes counts, as `getattr` takes one."""
+    """Whether code, as opposed to comments and prose, mentions a name that a rule looks for.
+
+    A string that holds just a name counts as code, since `getattr` takes one.
+    """
     try:
         code = " ".join(token.string for token in tokens(text) if _is_code(token))
         return mentions_our_names(code, places_devices)
     except (tokenize.TokenError, SyntaxError):
-        return True  # The parser words the error better.
+        return True  # Let the parser report the error, with a better message.
 
 
 def check_syntax(text: str, where: str = "") -> None:
@@ -42,7 +45,8 @@ def check_syntax(text: str, where: str = "") -> None:
         raise FileError(f"cannot parse{where}{line}: {error.msg}{hint}") from error
     except ValueError as error:
         raise FileError(f"cannot parse{where}: {error}") from error
-    except (RecursionError, MemoryError) as error:  # The latter is the parser's stack.
+    # MemoryError here means that the parser's stack is full.
+    except (RecursionError, MemoryError) as error:
         raise FileError(f"cannot parse{where}: {limits.TOO_DEEP}") from error
 
 

@@ -1,9 +1,11 @@
-"""How a call's lists of steps become the tensors of a loop.
+"""Folding: removes the code that converts between tensors and a call's lists of steps.
 
-`stack_steps` on the way in and `unstack_steps` on the way out are always right. The code that
-made or consumed a list is folded away only where every use of the list is accounted for, since
-many list operations accept a tensor with another meaning: `[first] + outputs` becomes a sum.
+An unrolled call takes and returns lists, and a loop takes and returns tensors. Calling
+`stack_steps` on the inputs and `unstack_steps` on the outputs is always correct. A fold instead
+removes the user's own `tf.unstack` or `tf.stack`. That is safe only if every use of the list is
+understood, because many list operations mean something else on a tensor: `[first] + outputs`
+becomes a sum.
 
-No two calls' fixes overlap, because each statement that is folded has one reader, and a
-transpose between a stack and an unstack belongs to the stack.
+The fixes of two calls never overlap. A folded statement has only one reader, and a transpose
+between one call's stack and the next call's unstack is folded by the first call.
 """

@@ -1,4 +1,4 @@
-"""What the code does with a call's result, and how to give it a real list of outputs again."""
+"""How the statement around a call uses its result, and edits that make the outputs a list again."""
 
 import itertools
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from . import value_kinds
 
 
 class Unstack(NamedTuple):
-    """The text on either side of a tensor that makes a list of it."""
+    """The code to put before and after a tensor to turn it into a list."""
 
     opening: str
     closing: str = ")"
@@ -34,7 +34,7 @@ def targets(module: Module, call: cst.Call) -> list[cst.BaseExpression]:
 def ignores_outputs(module: Module, call: cst.Call) -> bool:
     """True for `call` as a statement, for `call[1]`, and for `_, _, state = call`."""
     if isinstance(module.tree.parent(call), cst.Expr):
-        return not module.cell_starts  # A notebook shows the value, and keeps it.
+        return not module.cell_starts  # A notebook displays the value and keeps it as `_`.
     names = [target.value for target in targets(module, call) if isinstance(target, cst.Name)]
     if len(names) == len(targets(module, call)) and names[:1] and names[0] in names[1:]:
         return True
@@ -50,7 +50,7 @@ def selected_outputs(module: Module, call: cst.Call) -> cst.Subscript | None:
 
 
 def literal_index(module: Module, node: cst.BaseExpression) -> int | None:
-    """The `-1`, if `node` is read as `node[-1]`."""
+    """The index, if `node` is read with a literal one, as in `node[-1]`."""
     subscript = module.tree.parent(node)
     if not isinstance(subscript, cst.Subscript) or module.flow.is_written(subscript):
         return None
@@ -86,7 +86,7 @@ def _on_the_next_line(
     statement, line = _own_line(module, call), tree.statement(call)
     unpacked = targets(module, call)
     first = unpacked[0] if unpacked else None
-    # A variable of our own would show up in a class, in `locals()` and among a module's names.
+    # A new variable would be visible as a class attribute, in `locals()`, or as a module global.
     may_add_names = flow.is_local(call) and not flow.is_reflected(call)
     outputs = module.cached(_unused_name, "outputs")
 
@@ -101,7 +101,7 @@ def _on_the_next_line(
     if isinstance(first, cst.Name) and is_apart:
         return [editing.add_line_after(tree, line, f"{code} = {unstack.of(code)}")]
     if first and is_apart and may_add_names and value_kinds.is_dotted_name(code):
-        # Not through the attribute itself, whose setter may do anything with a tensor.
+        # Use a temporary: the attribute may have a setter, which must not see the tensor.
         assignment = editing.add_line_after(tree, line, f"{code} = {unstack.of(outputs)}")
         return [Edit(*tree.span(first), outputs), assignment]
 

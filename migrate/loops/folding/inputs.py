@@ -1,4 +1,4 @@
-"""Hands a call the tensor that its steps were cut from."""
+"""Folds a call's inputs: passes the tensor that the steps were split from, not their list."""
 
 import re
 from typing import NamedTuple
@@ -21,16 +21,17 @@ class InputFold(NamedTuple):
     axis: int
     has_static_steps: bool
     unstack: str | None
-    """How the folded code spelled `tf.unstack`, if it did."""
+    """The name that the folded code used for `tf.unstack`, if it called that."""
 
 
 def choices(module: Module, call: cst.Call, steps: cst.BaseExpression) -> list[InputFold]:
-    """The ways to fold the code that made `steps`, the one that removes the most first."""
+    """The ways to fold the code that made `steps`, starting with the one that removes the most."""
     node = _sole_value(module, steps)
     cut = stacking.cut(module, node) if node else None
     if node is None or cut is None or cut.axis not in (0, 1):
         return []
-    if value_kinds.may_be_list(module, cut.tensor):  # A loop would take it for a nest.
+    # A loop would read a list as a nested structure.
+    if value_kinds.may_be_list(module, cut.tensor):
         return []
     if node is not steps and module.cached(_changes_in_place, module.tree.code(cut.tensor)):
         return []
@@ -82,7 +83,10 @@ def _spelling(module: Module, node: cst.BaseExpression) -> str | None:
 
 
 def _changes_in_place(module: Module, spelling: str) -> bool:
-    """Unstacking copies an array or reads a variable at once; the loop would see it later."""
+    """Whether the variable may be modified in place.
+
+    Unstacking copies an array or reads a variable immediately, but the loop would read it later.
+    """
     for read in module.flow.reads(spelling):
         match module.tree.parent(read):
             case cst.Subscript() as item if module.flow.is_written(item):
@@ -93,7 +97,7 @@ def _changes_in_place(module: Module, spelling: str) -> bool:
 
 
 def _is_plain(module: Module, node: cst.BaseExpression) -> bool:
-    """Whether leaving out the expression can change nothing."""
+    """Whether the expression has no side effects, so that it can be removed."""
     return isinstance(node, cst.Integer) or value_kinds.is_dotted_name(module.tree.code(node))
 
 
@@ -116,7 +120,7 @@ def _replace(
     node: cst.BaseExpression,
     tensor: cst.BaseExpression,
 ) -> list[Edit]:
-    """Makes `steps`, whose value is `node`, stand for the `tensor` inside that."""
+    """Edits that make `steps` refer to `tensor` instead of `node`, the expression around it."""
     tree = module.tree
     if node is not steps and _can_move(module, tensor, call, steps):
         return [
@@ -153,7 +157,7 @@ def _can_drop(
     transpose: cst.BaseExpression,
     operand: cst.BaseExpression,
 ) -> bool:
-    """Whether the transpose is the statement `x = tf.transpose(x, ...)`, and can go."""
+    """Whether the transpose is the statement `x = tf.transpose(x, ...)`, and can be removed."""
     tree = module.tree
     target = module.flow.origin(read) if isinstance(read, cst.Name) else None
     return (

@@ -1,4 +1,4 @@
-"""Lets the code after a call use the loop's tensor where it used the list of outputs."""
+"""Folds a call's outputs: makes the later code use the loop's tensor instead of a list."""
 
 from typing import NamedTuple
 
@@ -39,7 +39,8 @@ def fold(module: Module, call: cst.Call, axis: int) -> OutputFold | None:
         if use is None:
             return None
         uses.append(use)
-    # The gradient to a stack leaves out the list's other uses. To the loop's tensor it would not.
+    # A gradient with respect to the stack excludes the list's other uses. With respect to the
+    # loop's tensor, it would include them.
     if len(uses) > 1 and any(use.is_stacked for use in uses) and hazards.exposes_gradients(module):
         return None
     return OutputFold(
@@ -72,7 +73,7 @@ def _fold_join(module: Module, call: cst.Call, reader: cst.Name, axis: int) -> O
 def _fold_transposed(
     module: Module, call: cst.Call, stack: cst.BaseExpression, reader: cst.Name
 ) -> list[Edit] | None:
-    """Takes away a stack together with the transpose that is all its use."""
+    """Removes a stack together with the transpose that is its only use."""
     if not stacking.arguments(module, stack, known_names.STACK):
         return None
     transpose = stacking.call_around(module, stack)
@@ -107,7 +108,7 @@ def _replace(
 
 
 def _rebound(module: Module, node: cst.BaseExpression, reader: cst.Name) -> cst.Name | None:
-    """The target, if `node` is assigned to the variable that `reader` reads."""
+    """The assignment's target, if `node` is assigned back to the variable that `reader` reads."""
     match module.tree.parent(node):
         case cst.Assign(targets=[cst.AssignTarget(target=cst.Name(reader.value) as target)]):
             return target if module.flow.assignment(target) else None

@@ -1,4 +1,4 @@
-"""Recognises the ways to cut a tensor into steps and to join steps into a tensor."""
+"""Recognises code that splits a tensor into steps, or joins steps into a tensor."""
 
 from typing import NamedTuple
 
@@ -13,7 +13,11 @@ _Arguments = dict[str, cst.BaseExpression]
 
 
 class Cut(NamedTuple):
-    """The steps are `tensor` unstacked on `axis`. With a `length`, its shape may lack that."""
+    """The steps are `tensor` unstacked on `axis`.
+
+    `length` is the number of steps, if the code gives one. The tensor's static shape may then lack
+    that dimension.
+    """
 
     tensor: cst.BaseExpression
     axis: int
@@ -44,7 +48,7 @@ def cut(module: Module, node: cst.BaseExpression) -> Cut | None:
 
 
 def join(module: Module, steps: cst.Name) -> Join | None:
-    """Matches the expression around `steps` that only puts them into one tensor."""
+    """Matches an expression around `steps` that does nothing but join them into one tensor."""
     parent = module.tree.parent(steps)
     if isinstance(parent, cst.CompFor):
         return _expanded_and_concatenated(module, steps, module.tree.parent(parent))
@@ -56,7 +60,7 @@ def join(module: Module, steps: cst.Name) -> Join | None:
         axis = integer(module, stack["axis"]) if "axis" in stack else 0
         return None if axis is None else Join(call, axis)
 
-    # A reshape sees only the order of the elements, which is that of a stack on the same axis.
+    # A reshape depends only on element order, which is the same for a concat and a stack.
     concat = arguments(module, call, known_names.CONCAT)
     reshape = call_around(module, call)
     if (
@@ -85,9 +89,10 @@ def call_around(module: Module, node: cst.BaseExpression) -> cst.Call | None:
 
 
 def arguments(module: Module, node: cst.CSTNode, function: known_names.KnownFunction) -> _Arguments:
-    """What `node` passes to `function`, directly or through a plain wrapper, apart from None.
+    """The arguments that `node` passes to `function`, directly or through a plain wrapper.
 
-    Empty unless `node` is such a call and can be taken away: a `name` may be looked up.
+    Arguments that are None are left out. The result is empty if `node` is not such a call, or if it
+    names its op, because other code may look the op up by that name.
     """
     if not isinstance(node, cst.Call):
         return {}
@@ -112,7 +117,7 @@ def integer(module: Module, node: cst.BaseExpression | None) -> int | None:
 
 
 def _integers(module: Module, node: cst.BaseExpression | None) -> list[int | None] | None:
-    """A list or tuple of integers; or one integer, which TensorFlow takes for such a list."""
+    """The values of a list or tuple of integers. As in TensorFlow, one integer counts as a list."""
     if node is None or (isinstance(node, cst.Name) and module.cached(_may_be_mutated, node.value)):
         return None
     value = module.flow.constant(node)
@@ -171,7 +176,10 @@ def _values(call: cst.Call, parameters: tuple[str, ...]) -> _Arguments:
 def _through_wrapper(
     module: Module, call: cst.Call, function: known_names.KnownFunction
 ) -> _Arguments:
-    """The arguments that reach `function` if `call` is of a plain wrapper; otherwise none."""
+    """The arguments that reach `function`, if `call` calls a plain wrapper of it.
+
+    A plain wrapper is a function of this file with no decorator, whose body is one `return`.
+    """
     wrapper = module.names.function(call.func)
     inner = _only_returned_call(wrapper) if wrapper else None
     if not (wrapper and inner and module.names.must_be(inner.func, function)):

@@ -1,4 +1,4 @@
-"""What kind of value an expression has: a list, a tensor, or a cell whose output is one tensor."""
+"""Infers an expression's kind of value: a list, a tensor, or a cell that outputs one tensor."""
 
 import libcst as cst
 
@@ -44,7 +44,7 @@ def is_dotted_name(code: str) -> bool:
 
 
 def may_be_list(module: Module, node: cst.BaseExpression) -> bool:
-    """Whether anything in the file suggests a Python list where a tensor is usual."""
+    """Whether the file gives any sign that the expression is a Python list and not a tensor."""
     cleared = module.cached(_cleared)
     seen, pending = set(), [node]
     while pending:
@@ -78,7 +78,7 @@ def holds_nests(module: Module, steps: cst.BaseExpression) -> bool:
 
 
 def outputs_one_tensor(module: Module, cell: cst.BaseExpression) -> bool:
-    """Whether the cell, or each in a list of them, is known to give no nest of outputs."""
+    """Whether the cell, or every cell in a list, is known to output one tensor and not a tuple."""
     value = module.flow.value(cell)
     if isinstance(value, cst.List | cst.ListComp | cst.BinaryOperation):
         added = _added_cells(module, cell)
@@ -116,12 +116,12 @@ def mentions_other_cells(module: Module) -> bool:
 
 
 def _cleared(module: Module) -> set[cst.BaseExpression | str]:
-    """The expressions and attribute names that `may_be_list` need not follow again."""
+    """A cache of the expressions and attribute names that are known not to be lists."""
     return set()
 
 
 def _added_cells(module: Module, cells: cst.BaseExpression) -> list[cst.BaseExpression] | None:
-    """What is appended to a list of cells; None if anything else could change it."""
+    """The cells appended to a list of cells, or None if other code could change the list."""
     if not isinstance(cells, cst.Name):
         return []
     target = module.flow.origin(cells)

@@ -1,9 +1,11 @@
-"""Whether a loop computes what an unrolled call does.
+"""Hazards: the reasons why a loop might not compute what an unrolled call does.
 
-`values` says where each value of a file may come from. On top of it, `cells` follows a cell to
-the code of its step, `effects` and `seeds` judge that code, and `gradients` looks at what the file
-differentiates. A false alarm leaves a call for its author to move; a miss would change
-their numbers.
+The checks use `analysis.value_graph`, which says where each value may come from. `cells` follows a
+cell to the code that it runs at each step, `effects` and `seeds` check that code, and `gradients`
+checks what the file differentiates.
+
+The checks are conservative. A false positive only leaves a call for the user to migrate by hand,
+while a false negative would silently change their results.
 """
 
 import libcst as cst
@@ -18,7 +20,7 @@ from .verdict import Assumption, Hazard
 def assess(
     module: Module, call: cst.Call, cells: list[cst.BaseExpression], inputs: cst.BaseExpression
 ) -> list[str]:
-    """Returns what must be assumed for `call` to move. Raises Declined if it has to stay."""
+    """Returns the assumptions under which `call` can be rewritten, or raises Declined."""
     cell_checks, gradient_checks = module.cached(_checks)
     found = [
         Assumption(with_verify_hint(module, each.what)) if isinstance(each, Assumption) else each
@@ -33,7 +35,7 @@ def assess(
 
 
 def with_verify_hint(module: Module, assumption: str) -> str:
-    """Adds the way to test an assumption, which works only for calls of tfnpu."""
+    """Adds a hint to run `tfnpu verify`, unless the rewritten code will not call tfnpu."""
     if module.options.target == "ascend":
         return assumption
     return f"{assumption}; `tfnpu verify SCRIPT` compares the loop with its unrolled form"

@@ -20,7 +20,7 @@ from .verdict import Assumption, Hazard, excerpt
 
 @dataclass(frozen=True)
 class _Unresolved:
-    """The trail ends at something that may be any cell or function of the file."""
+    """A value that cannot be traced further, and so may be any cell or function of the file."""
 
     node: cst.CSTNode
 
@@ -39,7 +39,8 @@ class Cells:
 
     def check(self, cell: cst.BaseExpression) -> Iterator[Hazard | Assumption]:
         patched = [Called(Slot("attribute", None, name)) for name in libraries.STEP_METHODS]
-        found = reachable([Called(cell), *patched], self._leads)  # As in `cell.call = traced`.
+        # `patched` covers a step method that is assigned from outside, as in `cell.call = traced`.
+        found = reachable([Called(cell), *patched], self._leads)
         yield from (each for each in found if isinstance(each, Hazard | Assumption))
         for unresolved in (each for each in found if isinstance(each, _Unresolved)):
             name = self._quote(
@@ -108,7 +109,7 @@ class Cells:
                 continue
             if not (self._names_a_cell(base) or self._is_cell(definition)):
                 continue
-            # The base has a step of its own, which may use whatever the subclass gives it.
+            # The base class's own step may call anything that the subclass passes to it.
             if not any(map(libraries.is_tensorflow, self._graph.paths(base))):
                 yield self._assume(self._quote(base))
             for method in self._classes.methods(definition):
@@ -142,7 +143,7 @@ class Cells:
                 yield seed
 
     def _made_outside(self, call: cst.Call, certain: bool) -> _Found:
-        """The value is the result of a call that cannot be followed."""
+        """Checks a value that is returned by a function which this file does not define."""
         called = self._names.last_names(call.func)
         paths = self._graph.paths(call.func)
         is_library = bool(paths) and all(map(libraries.is_tensorflow, paths))
@@ -179,7 +180,7 @@ class Cells:
         elif paths and not is_python:
             yield self._assume(self._quote(call.func))
         elif not is_python:
-            # A class that came as an argument, or a method of a container or of an outside object.
+            # The callee is a class passed as an argument, or a method of an external object.
             for origin in self._graph.origins(call.func):
                 if isinstance(origin, cst.Attribute) and not self._graph.paths(origin):
                     yield _Unresolved(origin)
@@ -195,7 +196,7 @@ class Cells:
                     yield from self._origin(origin, certain)
 
     def _names_library(self, call: cst.Call) -> bool:
-        """`getattr(tf.nn, name)` cannot give one of the file's own."""
+        """Whether the call looks a name up in TensorFlow, as `getattr(tf.nn, name)` does."""
         paths = self._graph.paths(call.args[0].value) if call.args else []
         return any(map(libraries.is_tensorflow, paths))
 
@@ -208,7 +209,7 @@ class Cells:
                 yield MayBeCalled(argument.value)
 
     def _named(self, node: cst.Name | cst.Attribute, certain: bool) -> _Found:
-        """The value is a builtin, an import, or an attribute that the file never sets."""
+        """Checks a builtin, an imported name, or an attribute that the file never sets."""
         name = node.value if isinstance(node, cst.Name) else node.attr.value
         effect = self._unknown_call(node)
         if paths := self._graph.paths(node):
@@ -245,14 +246,14 @@ class Cells:
         return Hazard(node, f"has a cell's step call {name}, which may have effects")
 
     def _is_step_of_library(self, node: cst.BaseExpression, path: str) -> bool:
-        """`GRUCell.call(self, ...)`, or a cell class on its way to being called."""
+        """Whether the node is like `GRUCell.call(self, ...)`, or a cell class passed as a value."""
         parent = self._tree.parent(node)
         is_made_here = isinstance(parent, cst.Call) and parent.func is node
         is_step = path.rpartition(".")[2] in libraries.STEP_METHODS
         return bool(libraries.CELL_NAME.search(path)) and (is_step or not is_made_here)
 
     def _is_from_standard_library(self, node: cst.BaseExpression) -> bool:
-        """Such as a random generator or a logger."""
+        """Whether the standard library made the object, as with a random generator or a logger."""
         return any(
             self._is_standard(path) and not path.startswith(("argparse.", "collections."))
             for origin in self._graph.origins(node)

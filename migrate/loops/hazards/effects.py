@@ -1,4 +1,7 @@
-"""What one function does when it is run as part of a step. All that is not known is an effect."""
+"""Finds the side effects of a function that runs in a cell's step.
+
+Anything that is not known to be pure counts as a side effect.
+"""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -22,7 +25,7 @@ class Called:
 
 @dataclass(frozen=True)
 class MayBeCalled:
-    """The place is handed to code out of sight, which may call it at every step."""
+    """The place's value is passed to code outside this file, which may call it at every step."""
 
     place: Place
 
@@ -50,7 +53,7 @@ class Effects:
         }
 
     def of(self, function: Function) -> _Found:
-        """The function's own effects, and what else it runs."""
+        """Yields the function's own side effects, and the other code that it may run."""
         for node in _walk([function.body, *_decorators(function)]):
             match node:
                 case cst.Global() | cst.Nonlocal():
@@ -120,7 +123,7 @@ class Effects:
                 if method in libraries.MUTATING_METHODS and self._is_new_container(owner):
                     return
                 if method in libraries.STEP_METHODS or method == "apply":
-                    # The class's own check covers its outside bases.
+                    # External base classes are checked along with the class itself.
                     if not (is_super(owner) or self._classes.of_self(owner)):
                         yield Called(owner)
                     return
@@ -132,7 +135,7 @@ class Effects:
             if isinstance(definition, cst.ClassDef) and self._classes.methods(definition):
                 yield self._effect(call.func, "makes a new")
         for origin in self._graph.origins(call.func):
-            # A layer or cell from elsewhere that is made afresh may have new variables.
+            # An imported layer or cell that is constructed in the step may create new variables.
             if (
                 isinstance(origin, cst.Call)
                 and self._tree.contains(function, origin)
@@ -142,7 +145,11 @@ class Effects:
         yield Called(call.func)
 
     def _may_name_new_variables(self, scope: cst.Call) -> bool:
-        """A default name is made unique at each step. Without AUTO_REUSE that is an error."""
+        """Whether a variable scope may get a new name, and so new variables, at every step.
+
+        TensorFlow makes a `default_name` unique on each use. Without AUTO_REUSE, creating variables
+        under it in a later step is an error.
+        """
         return self._reuses_automatically and any(
             each.keyword.value == "default_name" if each.keyword else index == 1
             for index, each in enumerate(scope.args)
@@ -160,7 +167,7 @@ class Effects:
                 yield Called(getter)
 
     def _operators(self, node: cst.BaseExpression) -> _Found:
-        """Indexing, arithmetic and `with` run methods that no call names."""
+        """Yields the special methods that indexing, arithmetic or `with` may call implicitly."""
         for held in self._graph.definitions(node):
             for method in self._classes.methods(held.of) if isinstance(held, Instance) else ():
                 name = method.name.value
@@ -169,7 +176,7 @@ class Effects:
                     yield Called(method)
 
     def _iterate(self, iterable: cst.BaseExpression, function: Function) -> _Found:
-        """Going through an iterator that was made before the step uses it up."""
+        """Reports iteration over an iterator that was made outside the step, which consumes it."""
         if not isinstance(iterable, cst.Name | cst.Attribute):
             return
         for place in reachable([iterable], self._aliases):
@@ -223,7 +230,10 @@ class Effects:
         )
 
     def _may_outlive_step(self, name: cst.Name) -> bool:
-        """Whether `name += ...` may change a list or array in place, not rebind a tensor."""
+        """Whether `name += ...` may mutate a list or array that outlives the step.
+
+        On a tensor it only rebinds the name, which is harmless.
+        """
         for place in reachable([name], self._same_objects):
             match place:
                 case cst.Name() if self._names.bindings(place):
@@ -262,7 +272,7 @@ def _decorators(function: Function) -> Iterable[cst.CSTNode]:
 
 
 def _walk(roots: list[cst.CSTNode]) -> Iterator[cst.CSTNode]:
-    """In the order of the text. A `raise` ends the program in either form, so it is skipped."""
+    """Yields the nodes in source order. A `raise` is skipped: it fails with or without a loop."""
     pending = roots[::-1]
     while pending:
         node = pending.pop()

@@ -1,4 +1,4 @@
-"""Gradients that a loop cannot give: to single steps, and of other gradients."""
+"""Finds gradients that a loop cannot give: with respect to single steps, or of second order."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -41,14 +41,14 @@ class Gradients:
         self._tree = graph.tree
         self._names = graph.names
         self._calls: dict[cst.Call, set[str]] = {}
-        """Each call that differentiates, with the functions that it may reach."""
+        """Each call that takes a gradient, with the names of the gradient functions it may call."""
         self._indirect: set[cst.Call] = set()
-        """Those that reach one through a value, so that no argument's role is known."""
+        """The calls made through a variable or a `partial`, whose arguments' roles are unknown."""
         self._find_calls()
 
     @cached_property
     def are_exposed(self) -> bool:
-        """Whether the file gets hold of a gradient, and does not just train with it."""
+        """Whether the file obtains a gradient as a value, and does not only train with it."""
         return any(names - _HIDE_GRADIENTS for names in self._calls.values())
 
     def check(self, call: cst.Call, inputs: cst.BaseExpression) -> Iterator[Hazard | Assumption]:
@@ -125,7 +125,7 @@ class Gradients:
 
     @cached_property
     def _differentiated(self) -> dict[Place, cst.Call]:
-        """Every place whose value may be the source of a gradient, with the call that takes it."""
+        """Every place that a gradient may be taken with respect to, and the call that takes it."""
         sources = [(call, list(self._sources(call))) for call in self._calls]
         for call in self._tree.all(cst.Call):
             paths = self._graph.paths(call.func)
@@ -143,7 +143,11 @@ class Gradients:
         return takers
 
     def _behind(self, place: Place, entered: cst.Call | None) -> list[_Visit]:
-        """Leaves a helper by the call that entered it, as one may serve both steps and weights."""
+        """The sources of a place, each with the call through which the search entered a helper.
+
+        The search leaves a helper only through the arguments of that call, because one helper may
+        be called with steps in one place and with weights in another.
+        """
         sources = list(self._graph.sources(place))
         callee = self._graph.names.function(entered.func) if entered else None
         match place:
@@ -162,7 +166,7 @@ class Gradients:
 
     @cached_property
     def _holders_of_sources(self) -> dict[Place, cst.Call]:
-        """Every place that may hold a tensor which is the source of a gradient."""
+        """Every place that may hold a tensor which a gradient is taken with respect to."""
         holders: dict[Place, cst.Call] = {}
         for source, taker in self._differentiated.items():
             if self._may_be_tensor(source):
@@ -173,7 +177,7 @@ class Gradients:
         return holders
 
     def _holders(self, place: Place) -> Iterable[Place]:
-        # What an imported function makes of a whole tensor is no longer that tensor.
+        # An imported function is assumed to return a new tensor, not its argument.
         if isinstance(place, Slot) and is_slot(place, PASSED) and isinstance(place.owner, cst.Call):
             paths = self._graph.paths(place.owner.func)
             if any(
@@ -204,7 +208,8 @@ class Gradients:
                 hazard = Hazard(call, f"may take {_SECOND_ORDER} (the first is on line {line})")
                 if first is not call:
                     return hazard
-                circular = hazard  # After `loss += penalty`, a later call is the better place.
+                # After `loss += penalty` a call seems to depend on itself. A later one is likelier.
+                circular = hazard
             if not firsts:
                 cleared.update(behind)
         return circular
@@ -214,7 +219,7 @@ class Gradients:
         return not is_partial and bool(self._calls.get(call, set()) - _HIDE_GRADIENTS)
 
     def _operands(self, place: Place) -> Iterable[Place]:
-        """What a gradient of the place flows back into."""
+        """The places that backpropagation from this place reaches next."""
         sources = list(self._graph.sources(place))
         match place:
             case cst.Call() if self._names.last_names(place.func) & _CUT_GRADIENTS:

@@ -1,4 +1,4 @@
-"""Seeded random operations: every unrolled copy draws the same numbers, and a loop does not."""
+"""Finds seeded random ops. Unrolled, each step draws the same numbers; in a loop, new ones."""
 
 import re
 
@@ -14,7 +14,10 @@ _RANDOM = re.compile(r"dropout|keep_prob|noise", re.IGNORECASE)
 def find_seed(
     graph: ValueGraph, call: cst.Call, callee: cst.BaseExpression | None = None
 ) -> Hazard | None:
-    """`callee` is what the call is known to reach, where its own text does not say."""
+    """A hazard if the call may seed dropout or noise.
+
+    Pass `callee` if the call is known to reach a function other than the one that it names.
+    """
     called = graph.names.last_names(callee or call.func)
     arguments = list(call.args)
     if "partial" in called and arguments:
@@ -44,7 +47,7 @@ def _is_none(graph: ValueGraph, node: cst.BaseExpression) -> bool:
 
 
 def _lacks_seed(graph: ValueGraph, argument: cst.Arg) -> bool:
-    """Whether `**options` is a dict that is written out, has no seed and is used nowhere else."""
+    """Whether `**options` is a literal dict that has no seed and is used nowhere else."""
     options = graph.flow.value(argument.value)
     if isinstance(argument.value, cst.Name):
         target = graph.flow.origin(argument.value)

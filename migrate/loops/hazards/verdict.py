@@ -1,4 +1,4 @@
-"""What a check finds."""
+"""The two results of a hazard check: a hazard, or an assumption."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ import libcst as cst
 
 @dataclass(frozen=True)
 class Hazard:
-    """The call has to stay. `what` completes a sentence that starts with the node's line."""
+    """A reason not to rewrite the call. `what` completes the sentence "line 12 ..."."""
 
     node: cst.CSTNode
     what: str
@@ -15,12 +15,12 @@ class Hazard:
 
 @dataclass(frozen=True)
 class Assumption:
-    """The call may move, if the user knows this to be true."""
+    """Something that must be true for the rewrite to be correct, and that the user is told."""
 
     what: str
 
 
 def excerpt(code: str) -> str:
-    """Code as a message quotes it: on one short line."""
+    """The code in backquotes, shortened to one line for a message."""
     line = " ".join(code.split())
     return f"`{line}`" if len(line) <= 60 else f"`{line[:57]}...`"
