@@ -97,12 +97,18 @@ def backward(operands: Operands, counts: tf.Tensor, saved: Saved, d_outputs: tf.
         state=d_state,
         input_gate_kernel=tf.matmul(operands.inputs, d_gates, transpose_a=True),
         state_gate_kernel=tf.matmul(saved.old_state, d_gates, transpose_a=True),
-        gate_bias=tf.reduce_sum(d_gates, 0),
+        gate_bias=_sum_rows(d_gates),
         input_kernel=tf.matmul(operands.inputs, d_from_input, transpose_a=True),
         state_kernel=tf.matmul(saved.old_state, d_from_state, transpose_a=True),
-        input_bias=tf.reduce_sum(d_from_input, 0),
-        state_bias=tf.reduce_sum(d_from_state, 0),
+        input_bias=_sum_rows(d_from_input),
+        state_bias=_sum_rows(d_from_state),
     )
+
+
+def _sum_rows(rows: tf.Tensor) -> tf.Tensor:
+    """Sums half precision in float32. A 16-bit total soon grows too large to take in one row."""
+    wide = tf.cast(rows, tf.float32) if rows.dtype.size < 4 else rows
+    return tf.cast(tf.reduce_sum(wide, 0), rows.dtype)
 
 
 def _project_ahead(operands: Operands, steps: _Steps) -> Callable[[tf.Tensor], Any]:
