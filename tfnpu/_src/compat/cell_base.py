@@ -28,6 +28,22 @@ class _Keras3Cell(keras.layers.Layer):  # type: ignore[name-defined]
         )
 
 
+def _make_trainable(variable: Any) -> None:
+    """Let tapes watch `variable`, and list it in `tf.compat.v1.trainable_variables()`."""
+    # Private: `trainable` has no setter. A variable of mixed precision or of a distribution
+    # strategy reads it from the variables that it wraps.
+    pending = [variable]
+    while pending:
+        current = pending.pop()
+        current._trainable = True
+        wrapped = [vars(current).get("_variable"), *vars(current).get("_values", ())]
+        pending += [inner for inner in wrapped if isinstance(inner, tf.Variable)]
+    if runs_in_sessions():
+        collection = variable.graph.get_collection_ref(tf.compat.v1.GraphKeys.TRAINABLE_VARIABLES)
+        if not any(each is variable for each in collection):
+            collection.append(variable)
+
+
 if KERAS_3:
     CellBase: Any = _Keras3Cell
 else:
@@ -46,6 +62,28 @@ else:
             # Private: `_reuse` is how TensorFlow's own cells pass `reuse` to their base class.
             super().__init__(_reuse=reuse, **layer_kwargs)
 
+        # Private: a parent model freezes and thaws its layers by writing this attribute, so the
+        # setter of the public `trainable` would not see it.
+        @property
+        def _trainable(self) -> bool:
+            return vars(self).get("_trainable", True)
+
+        @_trainable.setter
+        def _trainable(self, value: bool) -> None:
+            vars(self)["_trainable"] = value
+            if value:
+                self._thaw()
+
+        def _thaw(self) -> None:
+            """A frozen RNNCell makes variables that can never train. A Keras layer's can."""
+            # Private: no public API moves a weight from one of a layer's two lists to the other.
+            for variable in vars(self).pop("_made_frozen", []):
+                others = [each for each in self._non_trainable_weights if each is not variable]
+                self._non_trainable_weights[:] = others
+                self._trainable_weights.append(variable)
+                for shard in [variable] if isinstance(variable, tf.Variable) else variable:
+                    _make_trainable(shard)
+
         def __call__(self, inputs: Any, state: Any, scope: Any = None, **kwargs: Any) -> Any:
             # Skip RNNCell.__call__, as TensorFlow's own cells do. It keeps the first variable
             # scope that it sees for all later calls, and refuses Keras's keyword arguments.
@@ -55,7 +93,13 @@ else:
             must_share = self._reuse or tf.compat.v1.get_variable_scope().reuse is True
             if not (must_share or runs_in_sessions()):
                 name = self._unused_name(name)
-            return self.add_weight(name, shape=shape, initializer=initializer)
+            older = len(self._non_trainable_weights)
+            variable = self.add_weight(name, shape=shape, initializer=initializer)
+            if not self.trainable:
+                # Not `variable` itself: some releases list a partitioned variable by its shards.
+                listed = self._non_trainable_weights[older:]
+                vars(self).setdefault("_made_frozen", []).extend(listed)
+            return variable
 
         def _unused_name(self, name: str) -> str:
             """Give each cell of a TensorFlow 2 program its own weights, as eager code does.

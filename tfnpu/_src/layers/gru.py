@@ -43,7 +43,7 @@ class GRU(compat.keras.layers.Layer):
         bias_initializer: For every bias.
         seed: For dropout.
         engine: As in `npu_dynamic_rnn`.
-        **layer_kwargs: Keras's own, such as `name` and `dtype`.
+        **layer_kwargs: Keras's own, such as `name`, `dtype` and `trainable`.
 
     Call arguments:
         inputs: `[batch, T, depth]`.
@@ -87,17 +87,18 @@ class GRU(compat.keras.layers.Layer):
         self.kernel_initializer, self.bias_initializer = kernel_initializer, bias_initializer
         self.supports_masking = True
 
-        dtype = compat.dtype_policy(self)
+        # Keras passes `trainable` on to inner layers when it is set, but not from the constructor.
+        inherited = {"dtype": compat.dtype_policy(self), "trainable": self.trainable}
         sides = ("forward", "backward")[: self._directions]
         # Saved models store the weights under this attribute, in this order.
         self.cells = [
-            CudnnCompatibleGRUCell(width, None, kernel_initializer, name=f"{side}_{n}", dtype=dtype)
+            CudnnCompatibleGRUCell(width, None, kernel_initializer, name=f"{side}_{n}", **inherited)
             for n, width in enumerate(widths)
             for side in sides
         ]
         self._dropouts = [
             compat.keras.layers.Dropout(
-                dropout, seed=None if seed is None else seed + n, dtype=dtype
+                dropout, seed=None if seed is None else seed + n, **inherited
             )
             for n in range(self.num_layers - 1 if dropout else 0)
         ]
@@ -189,8 +190,11 @@ class GRU(compat.keras.layers.Layer):
 
     def get_config(self) -> dict[str, Any]:
         plain = "num_layers bidirectional dropout return_sequences return_state reverse time_major"
+        config = super().get_config()
+        if any(cell.trainable != self.trainable for cell in self.cells):
+            config["trainable_cells"] = [cell.trainable for cell in self.cells]
         return {
-            **super().get_config(),
+            **config,
             **{name: getattr(self, name) for name in (*plain.split(), "seed")},
             # Whoever loads the model may lack the kernel, and has not asked to export it.
             "engine": "auto" if self.engine == "native" else self.engine,
@@ -203,7 +207,23 @@ class GRU(compat.keras.layers.Layer):
     def from_config(cls, config: dict[str, Any]) -> GRU:
         if "recurrent_activation" in config:  # TensorFlow 1.15 sends Keras's own "GRU" here too.
             return compat.keras.layers.GRU.from_config(config)
-        return cls(**compat.with_initializers(config))
+        arguments = compat.with_initializers(config)
+        trainable_cells = arguments.pop("trainable_cells", ())
+        layer = cls(**arguments)
+        for cell, trainable in zip(layer.cells, trainable_cells):
+            cell.trainable = trainable
+        return layer
+
+    @property
+    def trainable(self) -> bool:
+        return super().trainable
+
+    @trainable.setter
+    def trainable(self, value: bool) -> None:
+        compat.keras.layers.Layer.trainable.fset(self, value)
+        # In a session's graph, Keras does not pass it on to the layers in a list.
+        for cell in getattr(self, "cells", ()):
+            cell.trainable = value
 
     @property
     def _directions(self) -> int:
