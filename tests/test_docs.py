@@ -165,6 +165,7 @@ def test_a_rule_makes_the_change_that_its_page_shows(page):
 
 
 @needs_tf1_cells
+@pytest.mark.default_on("tf_keras", "tf115")
 def test_the_guide(reader, capfd):
     script = Path("train.py")
     for language, code in FENCE.findall(text_of(GUIDE)):

@@ -15,6 +15,9 @@ from scripts.benchmarks.problem import Problem
 from scripts.benchmarks.results import merge
 from scripts.benchmarks.targets import TARGETS
 from scripts.environments import ROOT, STACKS, Environment
+from tests.markers import independent_of_keras, thorough
+
+pytestmark = independent_of_keras
 
 needs_peers = pytest.mark.skipif(
     not importlib.util.find_spec("torch"), reason="needs the benchmark extra"
@@ -173,6 +176,7 @@ def test_a_tiny_run_reports_every_peer_and_renders_again(tmp_path):
 
 
 @needs_peers
+@thorough
 def test_a_tiny_run_of_the_other_sections(tmp_path):
     sections, old = ["layer", "scaling"], Environment(STACKS["tf115"])
     if old.python.exists():

@@ -3,6 +3,9 @@ import pytest
 from scripts import checks
 from scripts.environments import Environment
 from scripts.interpreters import SetupError
+from tests.markers import independent_of_keras
+
+pytestmark = independent_of_keras
 
 # Stands in for each environment's Python, and fails on one stack.
 PYTHON = """#!/bin/sh

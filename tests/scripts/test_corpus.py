@@ -3,6 +3,9 @@ import pytest
 from scripts.encoder_demo import corpus
 from scripts.encoder_demo.__main__ import main
 from scripts.encoder_demo.corpus import END, RARE, Corpus, read_sentences
+from tests.markers import independent_of_keras
+
+pytestmark = independent_of_keras
 
 
 @pytest.mark.parametrize(

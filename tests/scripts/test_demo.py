@@ -6,8 +6,12 @@ import pytest
 import tensorflow as tf
 
 from scripts.environments import ROOT
+from tests.markers import independent_of_keras
 
-pytestmark = pytest.mark.skipif(sys.version_info < (3, 10), reason="the demo runs the codemod")
+pytestmark = [
+    pytest.mark.skipif(sys.version_info < (3, 10), reason="the demo runs the codemod"),
+    independent_of_keras,
+]
 
 
 def test_the_migrated_encoder_takes_a_fast_engine_and_agrees(tmp_path, monkeypatch):

@@ -7,6 +7,9 @@ import pytest
 from scripts import environments
 from scripts.environments import Environment, Stack
 from scripts.interpreters import SetupError
+from tests.markers import independent_of_keras
+
+pytestmark = independent_of_keras
 
 PYTHON = """#!/bin/sh
 case "$*" in

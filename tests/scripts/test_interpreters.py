@@ -1,6 +1,9 @@
 import pytest
 
 from scripts.interpreters import SetupError, find_python
+from tests.markers import independent_of_keras
+
+pytestmark = independent_of_keras
 
 VERSION = "3.0"  # Never that of the running interpreter.
 

@@ -19,6 +19,7 @@ from scripts.translator.__main__ import main
 from scripts.translator.config import TOY_DATA
 from scripts.translator.learner import Learner
 from scripts.translator.run_folder import RunFolder
+from tests.markers import not_default_on
 
 ROOT = Path(__file__).parents[3]
 SOURCES = (TOY_DATA / "dev.ja").read_text(encoding="utf-8").splitlines()
@@ -149,6 +150,7 @@ def test_tensorboard_has_the_curve(trained):
     np.testing.assert_allclose(found, [epoch["bleu"] for epoch in history], rtol=1e-6)
 
 
+@not_default_on("tf26")
 def test_pieces_give_whole_words(tmp_path, capsys):
     options = "--tokens pieces --vocabulary-size 110 --max-length 40 --epochs 8 --held-out 20"
     assert nmt("train", tmp_path, *options.split()) == 0
@@ -188,6 +190,7 @@ def test_a_killed_run_ends_where_a_whole_one_does(corpus, tmp_path):
     assert [epoch["loss"] for epoch in histories[0]] == [epoch["loss"] for epoch in histories[1]]
 
 
+@not_default_on("tf26")
 def test_a_messy_corpus_trains_the_same_model(plain, corpus, tmp_path, capsys):
     messy = shutil.copytree(corpus, tmp_path / "messy")
     for file in messy.iterdir():
@@ -261,6 +264,7 @@ def test_npu_mode_has_one_static_graph_and_learns_the_same(plain, corpus, tmp_pa
     assert_same_model(tmp_path, plain, atol=1e-4)
 
 
+@not_default_on("tf26")
 def test_two_mirrored_devices_match_one(plain, corpus, tmp_path):
     assert spawn("train", tmp_path, *brief(corpus), "--replicas", 2).wait() == 0
     assert "replicas: 2" in (tmp_path / "train.log").read_text()
@@ -285,6 +289,7 @@ def test_two_workers_match_one_and_resume(plain, corpus, tmp_path):
     assert_same_model(tmp_path, plain, atol=1e-4)
 
 
+@not_default_on("tf26")
 def test_speed_compares_models_that_compute_the_same(plain, capsys):
     assert nmt("speed", plain, "--batches", 1, "--rounds", 1) == 0
     table = capsys.readouterr().out

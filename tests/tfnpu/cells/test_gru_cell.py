@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from tests.markers import marked, pairs
 from tfnpu import CudnnCompatibleGRUCell
 from tfnpu._src import compat
 
@@ -318,8 +319,16 @@ class TestAgainstTheOriginal:
     def classes(self):
         return [tf.contrib.cudnn_rnn.CudnnCompatibleGRUCell, CudnnCompatibleGRUCell]
 
-    @pytest.mark.parametrize("order", [1, -1], ids=["from the original", "to the original"])
-    @pytest.mark.parametrize("program", [plain, wrapped, bidirectional, shared, partitioned])
+    # One direction already proves that the names are equal.
+    @pytest.mark.parametrize(
+        ("program", "order"),
+        pairs(
+            marked([plain, wrapped, bidirectional, shared, partitioned]),
+            marked([1, -1]),
+            thorough_pairs=[(wrapped, -1), (bidirectional, -1), (shared, -1)],
+        ),
+        ids={1: "from the original", -1: "to the original"}.get,
+    )
     def test_checkpoint_gives_the_same_values_and_gradients(
         self, classes, program, order, tmp_path
     ):

@@ -7,12 +7,15 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from tests.markers import independent_of_keras
 from tfnpu import gru_cell
 from tfnpu._src import compat
 from tfnpu._src.weights.model import Activation, Direction, GRUWeights
 
 from .. import harness
 from ..weights import reference
+
+pytestmark = independent_of_keras
 
 BATCH, DEPTH, UNITS = 2, 3, 5
 both_forms = pytest.mark.parametrize("linear_before_reset", [False, True])

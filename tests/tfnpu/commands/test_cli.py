@@ -1,11 +1,12 @@
 import pytest
 
 import tfnpu
+from tests.markers import independent_of_keras
 from tfnpu._src.commands.cli import main
 
 from ..machine import machine_fixture  # noqa: F401
 
-pytestmark = pytest.mark.usefixtures("machine")
+pytestmark = [pytest.mark.usefixtures("machine"), independent_of_keras]
 
 
 def test_devices_prints_the_report(capsys):

@@ -10,6 +10,7 @@ import sys
 import pytest
 import tensorflow as tf
 
+from tests.markers import independent_of_keras
 from tfnpu import place_sessions, select_device, session_config
 from tfnpu._src import compat, devices
 
@@ -18,6 +19,7 @@ from ..machine import STAND_INS, machine_fixture  # noqa: F401
 v1 = tf.compat.v1
 
 pytestmark = [
+    independent_of_keras,
     pytest.mark.usefixtures("machine"),
     pytest.mark.filterwarnings("error::RuntimeWarning"),
 ]

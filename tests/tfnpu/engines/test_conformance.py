@@ -1,4 +1,7 @@
-"""Every engine against "loop", which test_dynamic_rnn.py compares with `static_rnn`."""
+"""Every engine against "loop", which test_dynamic_rnn.py compares with `static_rnn`.
+
+Where a test has two parameters, the default run covers each value of both, but not every pair.
+"""
 
 import functools
 
@@ -6,6 +9,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from tests.markers import independent_of_keras, marked, pairs
 from tfnpu import npu_bidirectional_dynamic_rnn, npu_dynamic_rnn
 from tfnpu._src import compat, engines
 from tfnpu._src.engines import cudnn, fused
@@ -18,7 +22,18 @@ ENGINES = harness.ENGINES
 
 pytestmark = pytest.mark.usefixtures("cudnn_kernels")
 
-every_engine = pytest.mark.parametrize("engine", ENGINES)
+# Graphs with the stand-in for cuDNN are slow to build, above all on the old stacks.
+on_keras3 = pytest.mark.default_on("keras3")
+MODES = marked(harness.MODES, {"jit": independent_of_keras})
+
+
+def engines_except(*left_out, on_cudnn=independent_of_keras):
+    """The engines as parameters, with the given marker on "cudnn"."""
+    names = [name for name in ENGINES if name not in left_out]
+    return marked(names, {"unroll": independent_of_keras, "cudnn": on_cudnn})
+
+
+every_engine = pytest.mark.parametrize("engine", engines_except())
 
 
 def prepare(engine, mode, ragged, steps, unknown_axes, dtype, use, make_cell):
@@ -79,26 +94,37 @@ def test_no_engine_is_left_out():
     assert set(engines.ENGINES) - set(ENGINES) == (set() if compat.HAS_XLA else {"xla"})
 
 
-@every_engine
-@pytest.mark.parametrize("mode", harness.MODES)
+@pytest.mark.parametrize(
+    ("engine", "mode"),
+    pairs(engines_except(), MODES, thorough_pairs=[("xla", "session_v2"), ("cudnn", "session_v2")]),
+)
 def test_every_way_of_running(engine, mode):
     # Here the call itself makes the variables.
     harness.assert_close(run(engine, mode, make_cell=harness.random_cell), reference())
 
 
-@pytest.mark.parametrize("engine", [name for name in ENGINES if name != "unroll"])
-@pytest.mark.parametrize("mode", [mode for mode in harness.MODES if mode != "eager"])
+@pytest.mark.parametrize(
+    ("engine", "mode"),
+    pairs(
+        engines_except("unroll"),
+        marked(mode for mode in harness.MODES if mode != "eager"),
+        thorough_pairs=[("xla", "session_v1"), ("cudnn", "session_v1")],
+    ),
+)
+@independent_of_keras
 def test_unknown_steps_and_batch(engine, mode):
     harness.assert_close(run(engine, mode, unknown_axes=2), reference())
 
 
 @harness.needs_tf2
 @pytest.mark.parametrize(("steps", "lengths"), [(32, None), (37, (37, 16, 0, 17))])
+@independent_of_keras
 def test_xla_carries_state_and_gradients_across_chunks(steps, lengths):
     options = {"steps": steps, "lengths": lengths}
     harness.assert_close(run("xla", unknown_axes=1, **options), reference(**options))
 
 
+@independent_of_keras
 def test_fused_with_the_projection_in_the_loop(monkeypatch):
     monkeypatch.setattr(fused, "_MANY_ROWS", BATCH)
     monkeypatch.setattr(fused, "_MANY_UNITS", UNITS)
@@ -134,10 +160,15 @@ def stacks_in_both_directions(engine, widths):
 
 
 @pytest.mark.parametrize(
-    "engine", [name for name in ENGINES if name not in harness.GENERAL_ENGINES]
+    ("engine", "cells"),
+    pairs(
+        engines_except(*harness.GENERAL_ENGINES, on_cudnn=on_keras3),
+        marked([1, 2]),
+        thorough_pairs=[("xla", 1), ("cudnn", 1)],
+    ),
 )
-@pytest.mark.parametrize("widths", [(7,), (7, UNITS)], ids=["one_cell", "two_cells"])
-def test_stacks_in_both_directions(engine, widths):
+def test_stacks_in_both_directions(engine, cells):
+    widths = (7, UNITS)[:cells]
     assert_same(*(stacks_in_both_directions(name, widths) for name in (engine, "loop")))
 
 
@@ -160,7 +191,8 @@ def inside_another_loop(engine):
     return harness.evaluate(harness.USUAL_MODE, make_model, arrays)
 
 
-@pytest.mark.parametrize("engine", [name for name in ENGINES if name != "unroll"])
+@pytest.mark.parametrize("engine", engines_except("unroll"))
+@independent_of_keras
 def test_inside_another_loop(engine):
     assert_same(inside_another_loop(engine), inside_another_loop("unroll"))
 
@@ -186,12 +218,14 @@ def inside_a_branch(engine):
 
 
 @pytest.mark.parametrize("engine", harness.GRU_ENGINES)
+@independent_of_keras
 def test_inside_a_branch(engine):
     assert_same(inside_a_branch(engine), inside_a_branch("unroll"))
 
 
 @harness.needs_tf2
 @pytest.mark.parametrize("engine", harness.GRU_ENGINES)
+@independent_of_keras
 def test_persistent_tape_around_a_function(engine):
     x, h0 = map(tf.constant, harness.random_arrays((STEPS, BATCH, DEPTH), (BATCH, UNITS)))
     cell = harness.random_cell(DEPTH, UNITS)
@@ -203,6 +237,7 @@ def test_persistent_tape_around_a_function(engine):
 
 
 @harness.needs_tf2
+@independent_of_keras
 def test_a_jacobian_through_packed_rows_names_the_way_out():
     x, h0 = map(tf.constant, harness.random_arrays((STEPS, BATCH, DEPTH), (BATCH, UNITS)))
     cell = harness.built_cell(DEPTH, UNITS)
@@ -218,15 +253,19 @@ def test_a_jacobian_through_packed_rows_names_the_way_out():
     harness.assert_close(jacobian("fused", experimental_use_pfor=False), jacobian("loop"))
 
 
-@every_engine
+@pytest.mark.parametrize("engine", engines_except("loop"))
 @pytest.mark.parametrize("lengths", [None, (0, 0, 0, 0), (6, 6, 6, 6), (1, 2, 1, 3), (9, -1, 6, 1)])
+@independent_of_keras
 def test_lengths(engine, lengths):
     harness.assert_close(rerun(engine, lengths=lengths), reference(lengths=lengths))
 
 
-@every_engine
-@pytest.mark.parametrize("lengths", [None, RAGGED])
-@pytest.mark.parametrize("unknown_axes", [0, 1])
+@pytest.mark.parametrize("engine", engines_except(on_cudnn=on_keras3))
+@pytest.mark.parametrize(
+    ("lengths", "unknown_axes"),
+    pairs(marked([None, RAGGED]), marked([0, 1]), thorough_pairs=[(RAGGED, 0), (None, 1)]),
+)
+@independent_of_keras
 def test_zero_steps(engine, lengths, unknown_axes):
     if engine == "unroll" and unknown_axes:
         pytest.skip("needs a static number of steps")
@@ -239,29 +278,47 @@ def test_zero_steps(engine, lengths, unknown_axes):
 
 @every_engine
 @pytest.mark.parametrize("padding", [np.nan, np.inf])
+@independent_of_keras
 def test_padding_reaches_neither_results_nor_gradients(engine, padding):
     harness.assert_close(rerun(engine, padding=padding), reference())
 
 
-@every_engine
+USES = {
+    "state": lambda y, h: h,
+    "last_output": lambda y, h: y[-1],
+    "gathered": lambda y, h: tf.gather(y, [1, 1, 4]),
+}
+
+
 @pytest.mark.parametrize(
-    "use",
-    [lambda y, h: h, lambda y, h: y[-1], lambda y, h: tf.gather(y, [1, 1, 4])],
-    ids=["state", "last_output", "gathered"],
+    ("engine", "use"),
+    pairs(
+        engines_except("loop", on_cudnn=on_keras3),
+        marked(USES),
+        thorough_pairs=[(name, "last_output") for name in ("unroll", "xla", "cudnn")],
+    ),
 )
+@independent_of_keras
 def test_partly_used_results(engine, use):
-    harness.assert_close(rerun(engine, use=use), reference(use=use))
+    harness.assert_close(rerun(engine, use=USES[use]), reference(use=USES[use]))
 
 
-@every_engine
-@pytest.mark.parametrize(("dtype", "tolerance"), [("float16", 2e-2), ("bfloat16", 0.15)])
-def test_half_precision(engine, dtype, tolerance):
+@pytest.mark.parametrize(
+    ("engine", "dtype"),
+    pairs(
+        engines_except(on_cudnn=on_keras3),
+        marked(["float16", "bfloat16"]),
+        thorough_pairs=[("unroll", "bfloat16"), ("cudnn", "bfloat16")],
+    ),
+)
+def test_half_precision(engine, dtype):
+    tolerance = {"float16": 2e-2, "bfloat16": 0.15}[dtype]
     if dtype == "bfloat16" and compat.TENSORFLOW_1:
         pytest.skip("TensorFlow 1.15 has no CPU kernels for bfloat16")
     harness.assert_close(rerun(engine, dtype=dtype), reference(), tolerance)
 
 
-@every_engine
+@pytest.mark.parametrize("engine", engines_except("loop", on_cudnn=on_keras3))
 def test_double_precision(engine):
     (results, gradients), expected = rerun(engine, dtype="float64"), reference(dtype="float64")
     harness.assert_close([results, gradients[2:]], [expected[0], expected[1][2:]], 1e-12)
@@ -287,8 +344,15 @@ def gradient_penalty(engine, mode):
     return harness.evaluate(mode, make_model, arrays)
 
 
-@every_engine
-@pytest.mark.parametrize("mode", ["session_v2"] if compat.TENSORFLOW_1 else ["eager", "function"])
+@pytest.mark.parametrize(
+    ("engine", "mode"),
+    pairs(
+        engines_except("unroll"),
+        marked(["session_v2"] if compat.TENSORFLOW_1 else ["eager", "function"]),
+        thorough_pairs=[("xla", "eager"), ("cudnn", "function")],
+    ),
+)
+@independent_of_keras
 def test_gradient_of_a_gradient(engine, mode):
     harness.assert_close(gradient_penalty(engine, mode), gradient_penalty("unroll", mode), 1e-4)
 

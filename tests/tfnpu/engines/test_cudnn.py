@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from tests.markers import independent_of_keras
 from tfnpu import npu_dynamic_rnn
 from tfnpu._src import devices, engines
 from tfnpu._src.cells.gru_cell import CellWeights
@@ -14,6 +15,8 @@ from tfnpu._src.loop.arguments import as_sequences
 from .. import cudnn_stand_in, harness
 from . import test_conformance as conformance
 from . import test_cudnn_recordings as recordings
+
+pytestmark = independent_of_keras
 
 every_recording = pytest.mark.parametrize("name", ["single", "ragged", "stacked_bidirectional"])
 

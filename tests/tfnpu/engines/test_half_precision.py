@@ -7,12 +7,15 @@ import pytest
 import tensorflow as tf
 
 import tfnpu
+from tests.markers import independent_of_keras, marked, not_default_on, thorough
 
 from .. import harness
 
 STEPS, BATCH, DEPTH, UNITS = 32, 256, 2, 4
 
-pytestmark = pytest.mark.usefixtures("cudnn_kernels")
+SLOW = {"unroll": thorough, "cudnn": not_default_on("tf26", "tf115")}
+
+pytestmark = [pytest.mark.usefixtures("cudnn_kernels"), independent_of_keras]
 
 
 @functools.lru_cache(maxsize=None)
@@ -41,10 +44,13 @@ def bias_gradients(engine, dtype):
     return [np.asarray(gradient, np.float64) for gradient in gradients]
 
 
-@pytest.mark.parametrize("engine", ["auto", *harness.ENGINES])
+@pytest.mark.parametrize("engine", marked(["auto", *harness.ENGINES], SLOW))
 @pytest.mark.parametrize(
     ("dtype", "tolerance"),
-    [("float16", 0.005), pytest.param("bfloat16", 0.1, marks=harness.needs_tf2)],
+    [
+        ("float16", 0.005),
+        pytest.param("bfloat16", 0.1, marks=[harness.needs_tf2, not_default_on("tf26")]),
+    ],
 )
 def test_bias_gradients_are_those_of_float32(engine, dtype, tolerance):
     try:

@@ -8,6 +8,7 @@ import pytest
 import tensorflow as tf
 
 import tfnpu
+from tests.markers import marked, thorough
 from tfnpu._src import compat
 
 from .. import harness
@@ -93,7 +94,10 @@ def assert_stays_then_thaws(model):
 
 
 @every_kind
-@pytest.mark.parametrize("freeze", [by_constructor, before_build, after_build, by_parent])
+@pytest.mark.parametrize(
+    "freeze",
+    marked([by_constructor, before_build, after_build, by_parent], {after_build: thorough}),
+)
 def test_does_not_train_until_it_is_thawed(kind, freeze):
     assert_stays_then_thaws(freeze(KINDS[kind]))
 
@@ -126,7 +130,7 @@ def frozen_copy(kind, freeze, how, folder):
 
 
 @every_kind
-@pytest.mark.parametrize("how", COPIES)
+@pytest.mark.parametrize("how", marked(COPIES, {"saved_model": thorough, "deepcopy": thorough}))
 def test_a_copy_is_frozen(kind, how, tmp_path):
     model = frozen_copy(kind, after_build, how, tmp_path)
     assert_frozen(model)
@@ -134,7 +138,7 @@ def test_a_copy_is_frozen(kind, how, tmp_path):
     assert len(model.trainable_weights) == 8
 
 
-@pytest.mark.thorough
+@thorough
 @every_kind
 @pytest.mark.parametrize("freeze", [by_constructor, by_parent])
 @pytest.mark.parametrize("how", COPIES)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from tests.markers import independent_of_keras, not_default_on
 from tfnpu import CudnnCompatibleGRUCell, npu_rnn
 from tfnpu._src import compat
 from tfnpu.npu_rnn import npu_bidirectional_dynamic_rnn, npu_dynamic_rnn
@@ -92,7 +93,12 @@ def static_rnn_of(name):
 @harness.needs_tf1_cells
 @pytest.mark.parametrize("name", ["lstm", "ours", "stack_of_ours", "wrapped"])
 @pytest.mark.parametrize(
-    ("engine", "control_flow_v2"), [("auto", False), ("loop", True), ("unroll", False)]
+    ("engine", "control_flow_v2"),
+    [
+        ("auto", False),
+        ("loop", True),
+        pytest.param("unroll", False, marks=not_default_on("tf_keras", "tf26")),
+    ],
 )
 def test_tf1_cells_match_static_rnn(name, engine, control_flow_v2):
     make = tf1_cells()[name]
@@ -144,6 +150,7 @@ def test_plain_tuple_as_lstm_state():
 
 @general_engines
 @pytest.mark.parametrize(("lengths", "output_size"), [(LENGTHS, (DEPTH, DEPTH)), (None, 99)])
+@independent_of_keras
 def test_nests_scalar_state_and_wrong_output_size(engine, lengths, output_size):
     cell, options = PlainCell(output_size), {"dtype": tf.float32, "sequence_length": lengths}
     assert_same_graph_results(
@@ -163,6 +170,7 @@ def test_a_cell_that_never_calls_its_base_constructor():
     )
 
 
+@independent_of_keras
 def test_steps_that_are_vectors_of_ids():
     class EmbeddingCell:
         state_size = output_size = DEPTH
@@ -195,7 +203,11 @@ KERAS_CELLS = {
 @pytest.mark.parametrize(
     ("name", "mode"),
     [(name, harness.USUAL_MODE) for name in KERAS_CELLS]
-    + [("lstm", mode) for mode in harness.MODES if mode != harness.USUAL_MODE],
+    + [
+        pytest.param("lstm", mode, marks=[independent_of_keras] if mode == "jit" else [])
+        for mode in harness.MODES
+        if mode != harness.USUAL_MODE
+    ],
 )
 def test_keras_cells_match_the_keras_rnn_layer(name, mode):
     def make_model():
@@ -242,6 +254,7 @@ def test_keras_dropout_keeps_one_mask_for_a_call_and_only_in_training(engine):
     np.testing.assert_array_equal(inference, ones)
 
 
+@independent_of_keras
 def test_a_tensor_array_in_the_state_records_every_step():
     class HistoryCell:
         state_size = (DEPTH, ())
@@ -259,6 +272,7 @@ def test_a_tensor_array_in_the_state_records_every_step():
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "int16", "int64", "float16", "float64"])
+@independent_of_keras
 def test_lengths_of_any_numeric_dtype(dtype):
     def model(x):
         outputs, _ = npu_dynamic_rnn(PlainCell(), (x, x), None, "float32", np.array(LENGTHS, dtype))
@@ -270,6 +284,7 @@ def test_lengths_of_any_numeric_dtype(dtype):
 
 @pytest.mark.parametrize("engine", ["loop", *harness.GRU_ENGINES])
 @pytest.mark.parametrize("control_flow_v2", [False, True])
+@independent_of_keras
 def test_static_shapes_are_kept_and_the_graph_does_not_grow(engine, control_flow_v2):
     def graph_size(steps, batch):
         with harness.session_graph(control_flow_v2) as graph:

@@ -6,10 +6,14 @@ from pathlib import Path
 
 import pytest
 
+from tests.markers import thorough
 from tests.migrate.execution import run_codemod
 from tfnpu._src.commands.cli import main
 
 from ..harness import needs_tf2
+
+# Most of these start TensorFlow anew. test_watcher.py covers the same cases in this process.
+pytestmark = pytest.mark.default_on("keras3", "tf115")
 
 SESSION = """\
 import contextlib, sys
@@ -34,6 +38,7 @@ def verify(tmp_path, monkeypatch, capfd):
     return run
 
 
+@pytest.mark.default_on("keras3")
 def test_stops_a_script_that_reads_a_queue_and_catches_everything(verify):
     script = """\
         rows = tf.train.input_producer(tf.ones([8, 4, 3]), shuffle=False).dequeue()
@@ -60,6 +65,7 @@ def test_stops_a_script_that_reads_a_queue_and_catches_everything(verify):
     assert Path("log.txt").read_text() == "01"
 
 
+@pytest.mark.default_on("tf115")
 def test_catches_imported_cells_although_the_script_then_fails(verify):
     script = """\
         inputs = tf.placeholder(tf.float32, [4, 2, 3])
@@ -101,6 +107,7 @@ def test_catches_imported_cells_although_the_script_then_fails(verify):
         ("KeepsTensors", "KeepsTensors.seen"),
     ],
 )
+@thorough
 def test_from_the_migration_report_to_the_way_out(cell, cause, verify):
     original = f"""\
         import tensorflow.compat.v1 as tf
@@ -127,6 +134,7 @@ def test_from_the_migration_report_to_the_way_out(cell, cause, verify):
 
 
 @needs_tf2
+@thorough
 def test_stops_an_eager_script(verify):
     script = """\
         import tensorflow as tf
@@ -143,6 +151,7 @@ def test_stops_an_eager_script(verify):
 
 
 @needs_tf2
+@thorough
 def test_stops_fit_and_finds_the_call_in_converted_code(verify):
     script = """\
         import tensorflow as tf

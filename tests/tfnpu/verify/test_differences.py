@@ -1,7 +1,10 @@
 import numpy as np
 import pytest
 
+from tests.markers import independent_of_keras
 from tfnpu._src.verify.differences import measure
+
+pytestmark = independent_of_keras
 
 
 def outputs(*arrays):

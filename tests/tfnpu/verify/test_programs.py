@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from tests.markers import thorough
 from tests.migrate.execution import run_codemod
 from tests.migrate.test_programs import EXPECTED, PROGRAMS, skip_unless_it_runs_here
 from tfnpu._src.commands.cli import main
@@ -18,7 +19,16 @@ with tf.Graph().as_default(), tf.Session() as session:
 """
 
 
-@pytest.mark.parametrize("name", [name for name in EXPECTED if EXPECTED[name] == "convert"])
+# Each case starts TensorFlow anew, so only one runs by default.
+@pytest.mark.default_on("keras3", "tf115")
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[] if name.startswith("bidirectional_with_lengths") else thorough)
+        for name in EXPECTED
+        if EXPECTED[name] == "convert"
+    ],
+)
 def test_a_migrated_program_agrees(name, tmp_path, capfd):
     skip_unless_it_runs_here(PROGRAMS / name)
     program, driver = tmp_path / name, tmp_path / "driver.py"

@@ -1,7 +1,10 @@
 import pytest
 
+from tests.markers import independent_of_keras
 from tfnpu._src.verify import report
 from tfnpu._src.verify.findings import Finding, Site
+
+pytestmark = independent_of_keras
 
 ONE, OTHER = Site("train.py", 1, "Cell"), Site("train.py", 2, "Cell")
 AGREED = Finding(ONE, agreed=True)

@@ -11,6 +11,7 @@ import pytest
 import tensorflow as tf
 
 import tfnpu
+from tests.markers import independent_of_keras, marked, not_default_on, pairs, thorough
 from tfnpu import CudnnCompatibleGRUCell, npu_bidirectional_dynamic_rnn, npu_dynamic_rnn
 from tfnpu._src import compat, engines
 from tfnpu._src.engines import fused, loop
@@ -27,6 +28,10 @@ v1 = tf.compat.v1
 (INPUTS,) = random_arrays((4, 2, 3))
 MODES = ["session_v1", "session_v2"] if compat.TENSORFLOW_1 else ["session_v1", "function"]
 USUAL_MODE = MODES[0] if compat.TENSORFLOW_1 else "function"
+
+# Scripts with sessions are at home on TensorFlow 1.15, so the other stacks leave most to it.
+in_sessions = pytest.mark.default_on("tf115")
+every_mode = pytest.mark.parametrize("mode", marked(MODES, {"session_v1": in_sessions}))
 
 
 @pytest.fixture
@@ -66,7 +71,8 @@ def run(mode, make_cell, inputs=INPUTS, shape=None, **options):
     return model(tf.constant(inputs))
 
 
-@pytest.mark.parametrize("mode", MODES)
+@every_mode
+@independent_of_keras
 def test_a_plain_cell_agrees_in_outputs_states_and_gradients(mode, seen):
     run(mode, cells.Plain, sequence_length=[4, 2])
     (site,) = seen.sites()
@@ -76,7 +82,7 @@ def test_a_plain_cell_agrees_in_outputs_states_and_gradients(mode, seen):
     assert site.findings[-1].largest.keys() == {"outputs", "states", "gradients"}
 
 
-@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("mode", marked(MODES, {"session_v1": in_sessions, "session_v2": thorough}))
 @pytest.mark.parametrize(
     ("cell", "cause"),
     [
@@ -87,6 +93,7 @@ def test_a_plain_cell_agrees_in_outputs_states_and_gradients(mode, seen):
         (cells.ReadsKeptTensors, "len(ReadsKeptTensors.seen)"),
     ],
 )
+@independent_of_keras
 def test_effects_in_a_step_differ(cell, cause, mode, seen):
     run(mode, cell)
     assert ": differs" in seen.only()
@@ -94,11 +101,12 @@ def test_effects_in_a_step_differ(cell, cause, mode, seen):
     assert 'engine="unroll"' in seen.only()
 
 
-@pytest.mark.parametrize("mode", MODES)
+@every_mode
 @pytest.mark.parametrize(
     ("cell", "cause"),
     [(cells.MakesVariables, "makes a variable at each step"), (cells.Grows, "the loop failed")],
 )
+@independent_of_keras
 def test_a_cell_that_fails_only_in_a_loop_differs(cell, cause, mode, seen):
     with contextlib.suppress(Exception):  # How and when it fails is up to the stack.
         run(mode, cell)
@@ -107,6 +115,7 @@ def test_a_cell_that_fails_only_in_a_loop_differs(cell, cause, mode, seen):
 
 
 @pytest.mark.parametrize("fetched", [False, True])
+@independent_of_keras
 def test_one_kept_tensor_differs_once_it_is_used(fetched, seen):
     with session_graph(False), v1.Session() as session:
         cell = cells.KeepsOneTensor()
@@ -129,7 +138,10 @@ def test_one_kept_tensor_differs_once_it_is_used(fetched, seen):
         (cells.CountsOutOfSight, "unchecked"),
     ],
 )
-@pytest.mark.parametrize("mode", ["session_v1", pytest.param("eager", marks=needs_tf2)])
+@pytest.mark.parametrize(
+    "mode", marked(["session_v1", "eager"], {"session_v1": in_sessions, "eager": needs_tf2})
+)
+@independent_of_keras
 def test_python_that_runs_at_every_step_is_no_difference(mode, cell, verdict, seen):
     run(mode, cell, engine="loop" if mode == "eager" else "unroll")
     assert f": {verdict}" in seen.only()
@@ -140,12 +152,14 @@ def test_python_that_runs_at_every_step_is_no_difference(mode, cell, verdict, se
     ("cell", "reason"),
     [(cells.CountsToTwoOutOfSight, "other numbers"), (cells.CountsInAVariable, "writes to")],
 )
+@independent_of_keras
 def test_copies_that_are_not_the_scripts_call_pass_nothing(cell, reason, seen):
     run(USUAL_MODE, cell)
     assert ": unchecked" in seen.only()
     assert reason in seen.only()
 
 
+@independent_of_keras
 def test_a_gradient_that_only_the_loop_lacks_differs(seen, monkeypatch):
     def run_without_gradient(call, run_rightly=loop.run):
         outputs, state = run_rightly(call)
@@ -158,6 +172,7 @@ def test_a_gradient_that_only_the_loop_lacks_differs(seen, monkeypatch):
     assert "only the unrolled form has gradients" in seen.only()
 
 
+@in_sessions
 def test_the_scripts_own_mistakes_are_no_difference(seen):
     with session_graph(False):
         cell = cells.Applies(lambda values: values + v1.get_variable("bias", [3]))
@@ -169,6 +184,7 @@ def test_the_scripts_own_mistakes_are_no_difference(seen):
     assert "built, but never ran" in seen.only()
 
 
+@independent_of_keras
 def test_a_wrong_gradient_to_the_weights_alone_is_found(seen, monkeypatch):
     read = CudnnCompatibleGRUCell._read_weights
 
@@ -190,7 +206,15 @@ def test_a_wrong_gradient_to_the_weights_alone_is_found(seen, monkeypatch):
 
 
 @needs_tf2
-@pytest.mark.parametrize(("dtype", "steps"), [("float32", 200), ("float16", 10), ("float64", 10)])
+@pytest.mark.parametrize(
+    ("dtype", "steps"),
+    [
+        ("float32", 200),
+        pytest.param("float16", 10, marks=thorough),
+        pytest.param("float64", 10, marks=thorough),
+    ],
+)
+@independent_of_keras
 def test_rounding_is_no_difference(dtype, steps, seen):
     (inputs,) = random_arrays((steps, 2, 3), dtype=dtype)
     run("eager", lambda: CudnnCompatibleGRUCell(8, dtype=dtype), inputs)
@@ -204,8 +228,14 @@ DROPOUTS = {
 }
 
 
-@pytest.mark.parametrize("mode", [USUAL_MODE, pytest.param("eager", marks=needs_tf2)])
-@pytest.mark.parametrize("kind", DROPOUTS)
+@pytest.mark.parametrize(
+    ("kind", "mode"),
+    pairs(
+        marked(DROPOUTS),
+        marked([USUAL_MODE, "eager"], {"eager": needs_tf2}),
+        thorough_pairs=[("keras", USUAL_MODE)],
+    ),
+)
 def test_dropout_is_no_difference(kind, mode, seen):
     run(mode, DROPOUTS[kind], training=True)
     assert ": agrees" in seen.only()
@@ -216,6 +246,7 @@ def test_dropout_is_no_difference(kind, mode, seen):
 @pytest.mark.parametrize(
     "options", [{}, {"variational_recurrent": True, "dtype": tf.float32}, {"seed": 1}]
 )
+@not_default_on("tf26")
 def test_a_dropout_wrapper_differs_only_if_it_is_seeded(options, seen):
     def make_cell():
         keep, wrappers = v1.placeholder_with_default(0.5, []), v1.nn.rnn_cell
@@ -233,6 +264,7 @@ def test_a_tf1_cell_can_run_again_after_a_v2_loop(seen):
     assert ": agrees" in seen.only()
 
 
+@independent_of_keras
 def test_dropout_hides_no_counter(seen):
     def make_cell():
         inner = cells.CountsOutOfSight()
@@ -249,13 +281,17 @@ def test_dropout_hides_no_counter(seen):
         (lambda values: values + np.nan, "NaN"),
     ],
 )
+@independent_of_keras
 def test_what_cannot_be_compared_is_unchecked(change, reason, seen):
     run(USUAL_MODE, lambda: cells.Applies(change))
     assert ": unchecked" in seen.only()
     assert reason in seen.only()
 
 
-@pytest.mark.parametrize(("steps", "verdict"), [(2, "agrees"), (4, "unchecked")])
+@pytest.mark.parametrize(
+    ("steps", "verdict"), [pytest.param(2, "agrees", marks=thorough), (4, "unchecked")]
+)
+@independent_of_keras
 def test_an_unknown_number_of_steps_is_unrolled_up_to_a_limit(steps, verdict, seen, monkeypatch):
     monkeypatch.setattr(copies, "STEPS_IF_UNKNOWN", 3)
     run(USUAL_MODE, cells.Plain, INPUTS[:steps], [None, None, 3])
@@ -263,6 +299,7 @@ def test_an_unknown_number_of_steps_is_unrolled_up_to_a_limit(steps, verdict, se
 
 
 @needs_tf2
+@independent_of_keras
 def test_a_call_that_xla_compiles_is_unchecked(seen):
     cell = cells.Plain()
     with pytest.warns(RuntimeWarning, match="may not stop"):
@@ -271,7 +308,8 @@ def test_a_call_that_xla_compiles_is_unchecked(seen):
     assert "jit_compile=False" in seen.only()
 
 
-@pytest.mark.parametrize("around", ["cond", "map"])
+@pytest.mark.parametrize("around", ["cond", pytest.param("map", marks=thorough)])
+@in_sessions
 def test_a_call_inside_control_flow(around, seen):
     with session_graph(False), v1.Session() as session:
         cell = cells.Plain()
@@ -291,6 +329,7 @@ def test_a_call_inside_control_flow(around, seen):
     assert "gradients to the weights were not compared" in seen.only()
 
 
+@thorough
 def test_both_directions_are_one_site(seen):
     with session_graph(False), v1.Session() as session:
         ahead, behind = cells.Plain(), cells.CountsOutOfSight()
@@ -306,6 +345,7 @@ def test_both_directions_are_one_site(seen):
     assert f"test_watcher.py:{line}: differs" in seen.only()
 
 
+@in_sessions
 def test_the_reference_is_static_bidirectional_rnn():
     with session_graph(False), v1.Session() as session:
         pair, options = (cells.Plain(), cells.Applies(tf.sin)), {"sequence_length": [3, 0]}
@@ -359,6 +399,7 @@ def test_a_session_script_notices_nothing(seen):
 
 @needs_tf2
 @pytest.mark.parametrize("mode", ["eager", "function"])
+@independent_of_keras
 def test_later_random_draws_stay_the_same(mode, seen):
     def draws():
         tf.random.set_seed(1)
@@ -378,6 +419,7 @@ def test_later_random_draws_stay_the_same(mode, seen):
 
 
 @pytest.mark.parametrize("cell", [cells.Plain, cells.Grows])
+@independent_of_keras
 def test_every_patch_is_undone_even_if_the_call_fails(cell, tmp_path):
     operations = internals.random_operations() + internals.writing_operations()
     patched = {tf.Graph, hook, engines, internals.seeding_module(), *dict(operations)}
@@ -422,6 +464,7 @@ def test_fit_with_a_layer_of_ones_own_and_a_gru(seen):
 
 
 @needs_tf2
+@independent_of_keras
 def test_a_function_that_trains_with_a_tape_and_is_then_saved(seen, tmp_path):
     module, cell = tf.Module(), cells.Plain()
     module.kernel = cell.kernel
@@ -440,6 +483,7 @@ def test_a_function_that_trains_with_a_tape_and_is_then_saved(seen, tmp_path):
 
 
 @pytest.mark.parametrize(("another_waits", "runs"), [(False, 2), (True, 2 * PATIENCE)])
+@in_sessions
 def test_stops_after_the_steps_unless_a_site_has_yet_to_run(another_waits, runs, seen):
     with session_graph(False), v1.Session() as session:
         cell = cells.Plain()
@@ -455,6 +499,7 @@ def test_stops_after_the_steps_unless_a_site_has_yet_to_run(another_waits, runs,
     assert seen.sites()[0].runs_agreed == runs
 
 
+@independent_of_keras
 def test_does_not_stop_while_a_checkpoint_is_written(monkeypatch, tmp_path):
     exits, writing, may_finish = [], threading.Event(), threading.Event()
     monkeypatch.setattr(stopping.os, "_exit", exits.append)

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from tests.markers import independent_of_keras
 from tfnpu import GRU, CudnnCompatibleGRUCell, npu_dynamic_rnn, session_config
 from tfnpu._src import devices
 from tfnpu._src.commands.cli import main
@@ -41,6 +42,7 @@ def not_built(monkeypatch, tmp_path):
 
 
 @harness.needs_tf2
+@independent_of_keras
 def test_auto_takes_it_eagerly_and_falls_back_where_it_cannot_run(chosen, monkeypatch):
     call()
     assert chosen() == "native"
@@ -52,6 +54,7 @@ def test_auto_takes_it_eagerly_and_falls_back_where_it_cannot_run(chosen, monkey
 
 
 @pytest.mark.parametrize(("variable", "holds_the_op"), [("", False), ("native", True)])
+@independent_of_keras
 def test_a_graph_holds_the_op_only_if_asked(monkeypatch, variable, holds_the_op):
     monkeypatch.setenv("TFNPU_ENGINE", variable)
     with harness.session_graph(control_flow_v2=True) as graph:
@@ -72,23 +75,27 @@ def test_a_model_that_ran_eagerly_is_exported_without_the_op(chosen, tmp_path):
 
 
 @pytest.mark.parametrize("dtype", [tf.float16, tf.float64])
+@independent_of_keras
 def test_other_dtypes_are_refused(dtype):
     with pytest.raises(ValueError, match=f"float32, not {dtype.name}"):
         call("native", dtype)
 
 
 @harness.needs_tf2
+@independent_of_keras
 def test_xla_is_refused():
     with pytest.raises(ValueError, match="XLA cannot compile it"):
         tf.function(lambda: call("native"), jit_compile=True)()
 
 
+@independent_of_keras
 def test_an_npu_is_refused(monkeypatch):
     monkeypatch.setattr(devices, "npu_expected", lambda: True)
     with pytest.raises(ValueError, match="not an Ascend NPU"):
         call("native")
 
 
+@independent_of_keras
 def test_without_the_kernel_only_asking_for_it_fails(not_built, chosen, capsys):
     call()
     assert chosen() == "fused"
@@ -98,6 +105,7 @@ def test_without_the_kernel_only_asking_for_it_fails(not_built, chosen, capsys):
     assert "native engine: missing, because its C kernel was not built" in capsys.readouterr().out
 
 
+@independent_of_keras
 def test_a_damaged_kernel_counts_as_missing(monkeypatch, tmp_path):
     (tmp_path / "libkernel.so").write_text("for another machine")
     monkeypatch.setattr(library, "_FILE", tmp_path / "libkernel.so")
@@ -105,6 +113,7 @@ def test_a_damaged_kernel_counts_as_missing(monkeypatch, tmp_path):
     assert "does not load" in library._load().reason
 
 
+@independent_of_keras
 def test_a_second_copy_of_the_kernel_counts_as_missing(monkeypatch, tmp_path):
     monkeypatch.setattr(library, "_FILE", Path(shutil.copy(library._FILE, tmp_path)))
     assert "another copy of tfnpu" in library._load().reason
@@ -116,6 +125,7 @@ def test_a_saved_layer_does_not_ask_for_it():
 
 
 @harness.needs_tf2
+@independent_of_keras
 def test_the_traced_gradient_of_an_eager_call_does_not_hold_the_op():
     x, upstream = map(tf.constant, harness.random_arrays(SHAPE, (*SHAPE[:2], 5)))
     cell = harness.built_cell(3, 5)
@@ -130,6 +140,7 @@ def test_the_traced_gradient_of_an_eager_call_does_not_hold_the_op():
     harness.assert_close(compiled(upstream), gradients(upstream))
 
 
+@independent_of_keras
 def test_records_are_kept_only_for_a_gradient():
     with harness.session_graph(control_flow_v2=False) as graph:
         outputs = call("native")
@@ -140,6 +151,7 @@ def test_records_are_kept_only_for_a_gradient():
 
 
 @pytest.mark.filterwarnings("error")
+@independent_of_keras
 def test_a_gradient_that_is_added_after_a_run_is_right():
     def gradient(engine):
         with harness.session_graph(control_flow_v2=False), harness.v1.Session() as session:
@@ -155,6 +167,7 @@ def test_a_gradient_that_is_added_after_a_run_is_right():
 
 
 @harness.needs_tf2
+@independent_of_keras
 def test_eager_jacobians_and_forward_gradients_match_the_loop():
     x, tangent = map(tf.constant, harness.random_arrays(SHAPE, SHAPE))
     cell = harness.built_cell(3, 5)
@@ -170,6 +183,7 @@ def test_eager_jacobians_and_forward_gradients_match_the_loop():
     harness.assert_close(derivatives("native"), derivatives("unroll"))
 
 
+@independent_of_keras
 def test_wide_layers_match_the_loop_and_repeat_their_bits():
     def prepare(engine):
         def make_model():
@@ -189,6 +203,7 @@ def test_wide_layers_match_the_loop_and_repeat_their_bits():
     harness.assert_close(native(*arrays), native(*arrays), tolerance=0)
 
 
+@independent_of_keras
 def test_threads_follow_tensorflow(monkeypatch):
     told = []
     recorder = types.SimpleNamespace(tfnpu_set_threads=told.append)

@@ -4,9 +4,12 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from tests.markers import independent_of_keras
 from tfnpu._src.engines.native import library
 
 from ... import harness
+
+pytestmark = independent_of_keras
 
 T, B, D, U = 6, 4, 3, 5
 FORWARD = {
