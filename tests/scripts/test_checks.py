@@ -10,7 +10,7 @@ pytestmark = independent_of_keras
 # Stands in for each environment's Python, and fails on one stack.
 PYTHON = """#!/bin/sh
 echo "== legacy=$TF_USE_LEGACY_KERAS $* =="
-case "$*" in */tf26* | *"ruff format"*) exit 1 ;; esac
+case "$*" in */tf26* | format*) exit 1 ;; esac
 """
 
 
@@ -48,4 +48,6 @@ def test_other_arguments_reach_pytest_on_the_chosen_stack(capfd):
 
 def test_one_failing_linter_fails_the_run_and_hides_no_other(capfd):
     assert checks.main(["--lint"]) == 1
-    assert "mypy" in capfd.readouterr().out
+    output = capfd.readouterr().out
+    assert "tfnpu migrate scripts" in output  # The arguments of mypy,
+    assert "--no-cache" in output  # and those of import-linter.

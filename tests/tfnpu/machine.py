@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import tensorflow as tf
 
-from tfnpu._src.devices import ascend, selection
+from tfnpu._src.devices import ascend, choice, sessions
 
 STAND_INS = Path(__file__).parents[1] / "data" / "stand_ins"
 SETTINGS = ("TFNPU_DEVICE", "ASCEND_DEVICE_ID", "CUDA_VISIBLE_DEVICES")
@@ -27,9 +27,8 @@ class Machine:
         patch(ascend, "DEVICE_FOLDER", str(device_folder))
         patch(ascend, "_start_failure", None)
         patch(ascend, "_started", set())
-        patch(selection, "_selected", None)
-        patch(selection, "_sessions_placed", False)
-        patch(selection, "_selected_request", selection._Request())
+        patch(choice, "selected", choice.Selected())
+        patch(sessions, "_sessions_placed", False)
         patch(tf.config.experimental, "list_physical_devices", lambda kind: self.gpus)
         patch(tf.config.experimental, "get_visible_devices", lambda kind: self.visible_gpus)
         patch(tf.config.experimental, "set_visible_devices", self._set_visible_gpus)

@@ -19,7 +19,7 @@ from tfnpu._src.loop import hook
 from tfnpu._src.verify import copies, internals, report, stopping
 from tfnpu._src.verify.reference import Unrolled
 from tfnpu._src.verify.request import Request
-from tfnpu._src.verify.watcher import PATIENCE, Watcher
+from tfnpu._src.verify.watcher import EXTRA_RUNS_FACTOR, Watcher
 
 from ..harness import assert_close, needs_tf1_cells, needs_tf2, random_arrays, session_graph
 from . import cells
@@ -482,7 +482,7 @@ def test_a_function_that_trains_with_a_tape_and_is_then_saved(seen, tmp_path):
     assert [(site.verdict, site.runs_agreed) for site in seen.sites()] == [("agrees", 2)]
 
 
-@pytest.mark.parametrize(("another_waits", "runs"), [(False, 2), (True, 2 * PATIENCE)])
+@pytest.mark.parametrize(("another_waits", "runs"), [(False, 2), (True, 2 * EXTRA_RUNS_FACTOR)])
 @in_sessions
 def test_stops_after_the_steps_unless_a_site_has_yet_to_run(another_waits, runs, seen):
     with session_graph(False), v1.Session() as session:

@@ -46,7 +46,7 @@ def step_function(cell: Any, training: Any) -> Callable[[Any, Any], tuple[Any, A
     def step(inputs: Any, state: Any) -> tuple[Any, Any]:
         if is_keras_cell:
             state = state if tf.nest.is_nested(state) else [state]
-            # Keras 3's cells would broadcast this over the batch without a word.
+            # Keras 3's cells would silently broadcast this over the batch.
             if tf.is_tensor(inputs) and inputs.shape.rank == 1 and inputs.dtype.is_floating:
                 raise ValueError("A Keras cell needs steps of shape [batch, depth].")
         for inner in dropout_cells:
@@ -57,7 +57,7 @@ def step_function(cell: Any, training: Any) -> Callable[[Any, Any], tuple[Any, A
 
 
 def final_state(cell: Any, state: Any, initial_state: Any) -> Any:
-    """Take a Keras cell's only state out of its list, where `static_rnn` returns it bare."""
+    """Unwrap a Keras cell's only state from its list, wherever `static_rnn` does."""
     if not (_is_keras_cell(cell) and isinstance(state, (list, tuple)) and len(state) == 1):
         return state
     started_bare = not tf.nest.is_nested(

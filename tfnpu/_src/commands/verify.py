@@ -7,7 +7,7 @@ import os
 from typing import Any
 
 from ..verify.launch import verify_script
-from ..verify.watcher import PATIENCE
+from ..verify.watcher import EXTRA_RUNS_FACTOR
 
 
 def add_to(commands: Any) -> None:
@@ -27,8 +27,8 @@ def add_to(commands: Any) -> None:
         type=int,
         default=3,
         metavar="N",
-        help=f"stop the script once a loop has run N times, or up to {PATIENCE} N times while "
-        "another has yet to run (default: %(default)s)",
+        help=f"stop the script once a loop has run N times, or up to {EXTRA_RUNS_FACTOR} N times "
+        "while another has yet to run (default: %(default)s)",
     )
     # One argument, because argparse would drop a "--" that follows a SCRIPT of its own.
     verify.add_argument(

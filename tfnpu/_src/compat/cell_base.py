@@ -11,7 +11,7 @@ from .graphs import runs_in_sessions
 from .versions import KERAS_3, TENSORFLOW_1, keras
 
 
-class _Keras3Cell(keras.layers.Layer):  # type: ignore[name-defined]
+class _Keras3Cell(keras.layers.Layer):
     """A cell base class for Keras 3, which has no variable scopes."""
 
     def __init__(self, reuse: Any, **layer_kwargs: Any) -> None:
@@ -66,18 +66,18 @@ else:
         # setter of the public `trainable` would not see it.
         @property
         def _trainable(self) -> bool:
-            return vars(self).get("_trainable", True)
+            return self.__dict__.get("_trainable", True)
 
         @_trainable.setter
         def _trainable(self, value: bool) -> None:
-            vars(self)["_trainable"] = value
+            self.__dict__["_trainable"] = value
             if value:
                 self._thaw()
 
         def _thaw(self) -> None:
             """A frozen RNNCell makes variables that can never train. A Keras layer's can."""
             # Private: no public API moves a weight from one of a layer's two lists to the other.
-            for variable in vars(self).pop("_made_frozen", []):
+            for variable in self.__dict__.pop("_made_frozen", []):
                 others = [each for each in self._non_trainable_weights if each is not variable]
                 self._non_trainable_weights[:] = others
                 self._trainable_weights.append(variable)
@@ -98,7 +98,7 @@ else:
             if not self.trainable:
                 # Not `variable` itself: some releases list a partitioned variable by its shards.
                 listed = self._non_trainable_weights[older:]
-                vars(self).setdefault("_made_frozen", []).extend(listed)
+                self.__dict__.setdefault("_made_frozen", []).extend(listed)
             return variable
 
         def _unused_name(self, name: str) -> str:

@@ -278,7 +278,7 @@ class GRU(compat.keras.layers.Layer):
 
 
 def _last_output(sequences: Sequences, states: list[tf.Tensor]) -> tf.Tensor:
-    """A GRU's last output is its last state, but for a row of no steps, where it is zero."""
+    """A GRU's last output is its last state, except that it is zero for a row of no steps."""
     joined = tf.concat(states, 1)
     lengths = sequences.steps if sequences.lengths is None else sequences.lengths
     return tf.compat.v1.where(tf.greater(lengths, 0), joined, tf.zeros_like(joined))

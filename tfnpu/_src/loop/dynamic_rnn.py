@@ -152,7 +152,7 @@ def _run(
 
 
 def _run_any_number_of_steps(call: Call, engine: str) -> tuple[Any, Any]:
-    """Spare the engines the case of no steps: run one step of zeros and drop its results."""
+    """Engines need at least one step. If there is none, run one of zeros and drop its results."""
     sequences = call.sequences
     if sequences.static_steps:
         return engines.run(call, engine)

@@ -1,4 +1,4 @@
-"""Has a comparison judged each time that the script's own call runs."""
+"""Adds a check to the script's call, which compares the two forms each time that it runs."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _UNREPEATABLE = (
 def attach(
     results: Any, comparison: copies.Comparison, site: Site, on_run: Callable[[Finding], None]
 ) -> Any:
-    """The script's `results`, made to wait for the comparison, whose finding goes to `on_run`."""
+    """Make `results` depend on the comparison, which passes its finding to `on_run`."""
     forms = {name: form.groups for name, form in comparison.forms.items()}
     places = [(n, g, name) for n, form in forms.items() for g in form for name in form[g]]
     tensors = [forms[n][group][name] for n, group, name in places]
@@ -43,26 +43,26 @@ def attach(
     with tf.device("/cpu:0"):
         one = tf.stop_gradient(tf.numpy_function(judge, values, tf.float32))
     one.set_shape([])
-    return tf.nest.map_structure(lambda leaf: _after(one, leaf), results)
+    return tf.nest.map_structure(lambda leaf: _depending_on(one, leaf), results)
 
 
 def _for_numpy(tensor: tf.Tensor) -> tf.Tensor:
     return tf.stop_gradient(tf.cast(tensor, tf.float32) if tensor.dtype == tf.bfloat16 else tensor)
 
 
-def _after(one: tf.Tensor, leaf: Any) -> Any:
+def _depending_on(one: tf.Tensor, leaf: Any) -> Any:
     if not isinstance(leaf, tf.Tensor):
         return leaf
     if leaf.dtype.is_floating:
-        # Unlike a control dependency, a product also holds back the gradient. So no training step
-        # can skip the comparison, or change the weights while it reads them.
+        # Multiplying by one makes the gradient wait too, which a control dependency would not. So
+        # no training step can skip the comparison, or update the weights while it reads them.
         return leaf * tf.cast(one, leaf.dtype)
     with tf.control_dependencies([one]):
         return tf.identity(leaf)
 
 
 def _judge(
-    site: Site, arrays: dict[str, differences.Arrays], epsilon: float, left_out: int, doubt: str
+    site: Site, arrays: dict[str, differences.Arrays], epsilon: float, left_out: int, unchecked: str
 ) -> Finding:
     def repeats(form: str, original: str) -> bool:
         again = arrays.get(form)
@@ -78,11 +78,12 @@ def _judge(
     if not any(map(np.size, arrays["unrolled"]["outputs"].values())):
         return Finding(site, unchecked="it ran on an empty batch")
     if left_out:
-        doubt = (
+        unchecked = (
             "the graph does not know the number of steps, so only the first "
             f"{copies.STEPS_IF_UNKNOWN} of a longer run were compared"
         )
     elif not repeats("own", "loop"):
-        # The two copies may agree only because a counter has run past the steps that matter.
+        # The copies agree with each other but not with the script's call. Hidden state, such as a
+        # step counter, may have moved on so far that it no longer affects them.
         return Finding(site, unchecked=_UNREPEATABLE)
-    return Finding(site, largest=found.largest, agreed=not doubt, unchecked=doubt)
+    return Finding(site, largest=found.largest, agreed=not unchecked, unchecked=unchecked)

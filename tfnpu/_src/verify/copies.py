@@ -1,4 +1,7 @@
-"""Computes a call twice more, as a loop and unrolled, and says what is plain before any run."""
+"""Computes a call twice more, as a loop and unrolled. These are its two "forms".
+
+It also reports the differences that show while the forms are built, before any numbers exist.
+"""
 
 from __future__ import annotations
 
@@ -23,7 +26,7 @@ _SEEDED = (
     "mask, at each step, and the loop draws anew"
 )
 _WRITES = "the cell writes to a variable, so it cannot be run again without changing the script"
-# Stateful to TensorFlow, but they give the same result each time.
+# TensorFlow marks these ops as stateful, but they give the same result each time.
 _REPEATABLE = (
     "Variable",
     "VarHandle",
@@ -40,8 +43,8 @@ class Comparison:
     """What a call's copies showed, and the tensors that are still to be compared.
 
     Attributes:
-        forms: None, or "loop" and "unrolled". With them may come "unrolled again" and the
-            script's "own" results, which show whether the copies can be trusted.
+        forms: Empty, or the results under "loop" and "unrolled". There may also be "unrolled
+            again" and "own", the script's results, which show whether the cell is deterministic.
         steps_left_out: How many steps of a run the forms do not cover.
         unchecked: Why the call cannot pass, even if its forms agree.
     """
@@ -69,30 +72,35 @@ class Copies:
         self._rewinds = True
 
     def compare(self, returned: Any, traces_steps_once: bool) -> Comparison:
-        """`traces_steps_once` is false if the call that `returned` ran each step's Python."""
+        """Build both forms of the call that gave `returned`.
+
+        `traces_steps_once` is true if that call traced the cell into a loop's body, and false if
+        it ran the cell's Python at every step.
+        """
         request, steps, left_out = _unrollable(self._request.reusing_variables())
         obstacle = _obstacle(request, steps)
         if obstacle:
             return Comparison(unchecked=obstacle)
         graph = tf.compat.v1.get_default_graph()
-        older = len(graph.get_operations())
+        ops_before = len(graph.get_operations())
         reference = Unrolled(steps)
         unrolled = self._run(reference, request)
         if unrolled.error and not (unrolled.sandbox.lacked_variable or unrolled.sandbox.refused):
-            self._rewinds = False  # What looked like a step's doing may have been the build's.
+            # Rewinding may have undone something that the cell's `build` did. Try without it.
+            self._rewinds = False
             unrolled = self._run(reference, request)
         if unrolled.sandbox.lacked_variable and reference.time and traces_steps_once:
             return Comparison(differences=[_MAKES_VARIABLES])
         if unrolled.results is None:
             return Comparison(unchecked=_why_not(unrolled, "unrolled"))
-        doubtful = not traces_steps_once or any(map(_may_vary, graph.get_operations()[older:]))
+        may_vary = not traces_steps_once or any(map(_may_vary, graph.get_operations()[ops_before:]))
 
         loop = self._run(Request.run_loop, request)
         if loop.results is None:
             return Comparison(unchecked=_why_not(loop, "run a second time"))
         found = Comparison({"loop": loop.results, "unrolled": unrolled.results}, left_out)
         _compare_gradient_errors(loop.results, unrolled.results, found)
-        if doubtful:
+        if may_vary:
             again = self._run(Unrolled(steps), request)
             if again.results is None:
                 return Comparison(unchecked=_why_not(again, "unrolled"))
@@ -112,7 +120,8 @@ class Copies:
 
     def why_only_the_loop_fails(self) -> list[str] | None:
         """After the script's call has failed: the likely causes, or None if unrolling fails too."""
-        # A call that made no variable may have failed for want of `reuse`, as static_rnn would.
+        # If the call made no variable, it may have failed because `reuse` was off. Leave it off,
+        # so that the unrolled form fails too and the loop is not blamed.
         request = self._request.reusing_variables() if self._made else self._request
         request, steps, _ = _unrollable(request)
         if _obstacle(request, steps):
@@ -142,7 +151,7 @@ class Copies:
 
 
 def first_line(error: BaseException) -> str:
-    """Keras and AutoGraph put their own lines around the cause."""
+    """The line that states the cause, without those that Keras and AutoGraph add around it."""
     lines = [line.strip() for line in str(error).splitlines()]
     wrapping = ("in user code", "in converted code", "Exception encountered", "File ")
     causes = [line for line in lines if line.startswith(f"{type(error).__name__}:")]

@@ -10,7 +10,8 @@ import numpy as np
 # Arrays by group ("outputs", "states", "gradients") and by name within it.
 Arrays = Dict[str, Dict[Any, Any]]
 
-# A tensor that has all but vanished beside the rest of its group is mostly rounding.
+# A tensor that is tiny beside the rest of its group is mostly rounding error. So its tolerance is
+# based on at least this share of the group's largest entry.
 _SMALLEST_SCALE = 1e-3
 
 
@@ -24,7 +25,7 @@ class Differences:
 
 
 def measure(actual: Arrays, expected: Arrays, epsilon: float) -> Differences:
-    """Two forms agree in the first half of their digits, counted from a tensor's largest entry."""
+    """Compare with a tolerance of the square root of `epsilon`, times a tensor's largest entry."""
     largest: dict[str, float] = {}
     within_rounding = finite = True
     for group in expected.keys() & actual.keys():

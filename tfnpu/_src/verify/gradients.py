@@ -11,7 +11,7 @@ import tensorflow as tf
 from .. import compat
 from .request import Request
 
-# How a variable's value reaches an operation in a session's graph.
+# The ops that may lie between a variable and an op that uses it, in a session's graph.
 _READS = {"Identity", "ReadVariableOp", "ConcatV2", "Cast"}
 
 
@@ -40,7 +40,7 @@ def results_of(compute: Callable[[Request], Any], request: Request) -> Results:
     leaves = [x for x in tf.nest.flatten(sources) if x is not None and x.dtype.is_floating]
     graph = tf.compat.v1.get_default_graph()
     tape = tf.GradientTape() if tf.executing_eagerly() or graph.building_function else None
-    older = 0 if tape else len(graph.get_operations())
+    ops_before = 0 if tape else len(graph.get_operations())
 
     with tape or contextlib.nullcontext():
         if tape:
@@ -50,7 +50,7 @@ def results_of(compute: Callable[[Request], Any], request: Request) -> Results:
         terms = [_random_sum(end, n) for n, end in enumerate(ends) if end.dtype.is_floating]
         total = tf.add_n([tf.zeros([]), *terms])
 
-    weights = tape.watched_variables() if tape else _weights_read_since(older)
+    weights = tape.watched_variables() if tape else _weights_read_since(ops_before)
     named = {("input", n): leaf for n, leaf in enumerate(leaves)}
     named.update({("weight", id(w)): w for w in weights if w.dtype.is_floating})
     try:
@@ -68,7 +68,7 @@ def results_of(compute: Callable[[Request], Any], request: Request) -> Results:
 
 
 def reaches_weights() -> bool:
-    """In v1 control flow, no gradient can be taken to what lies outside."""
+    """Whether gradients can reach the weights. From inside v1 control flow they cannot."""
     in_function = tf.compat.v1.get_default_graph().building_function
     return tf.executing_eagerly() or in_function or compat.building_session_graph()
 
@@ -88,11 +88,11 @@ def _random_sum(tensor: tf.Tensor, seed: int) -> tf.Tensor:
     return tf.reduce_sum(tf.cast(tensor, tf.float32) * weights)
 
 
-def _weights_read_since(older: int) -> list[Any]:
-    """The trainable variables that the graph's operations read, apart from its `older` first."""
+def _weights_read_since(ops_before: int) -> list[Any]:
+    """The trainable variables that are read by the ops after the graph's first `ops_before`."""
     if not reaches_weights():
         return []
-    new = tf.compat.v1.get_default_graph().get_operations()[older:]
+    new = tf.compat.v1.get_default_graph().get_operations()[ops_before:]
     reached, pending = set(new), list(new)
     while pending:
         for source in {tensor.op for tensor in pending.pop().inputs} - reached:

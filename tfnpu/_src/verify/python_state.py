@@ -1,4 +1,4 @@
-"""The Python values that a cell can reach: see what its steps change, and put that back."""
+"""Snapshots the Python values that a cell can reach, to detect and undo its side effects."""
 
 from __future__ import annotations
 
@@ -54,16 +54,18 @@ class Snapshot:
             slot.write(slot.saved)
 
     def rewind_steps(self) -> None:
-        """Undo what steps have changed since, but not what building the cell has."""
+        """Undo what the cell's steps changed since the snapshot, but keep what `build` made."""
         for slot, now in list(self._changed()):
-            counted = _is_number(slot.saved) and _is_number(now)
-            collected = isinstance(now, (tuple, *_CONTAINERS)) and isinstance(slot.saved, tuple)
-            kept = _is_tensor(now) and slot.saved is not _ABSENT
-            if slot.is_users and (counted or kept or (collected and not _holds_weights(now))):
+            is_counter = _is_number(slot.saved) and _is_number(now)
+            is_collection = isinstance(now, (tuple, *_CONTAINERS)) and isinstance(slot.saved, tuple)
+            is_kept_tensor = _is_tensor(now) and slot.saved is not _ABSENT
+            if slot.is_users and (
+                is_counter or is_kept_tensor or (is_collection and not _holds_weights(now))
+            ):
                 slot.write(slot.saved)
 
     def effects(self) -> dict[str, Any]:
-        """What the cell has changed since, by name: a number, a count of items, or a tensor."""
+        """What changed since the snapshot, by name: a number, a count of items, or a tensor."""
         found = {}
         for slot, now in self._changed():
             if slot.is_users and (_is_number(now) or _is_tensor(now)):

@@ -1,6 +1,6 @@
-"""What `static_rnn` and `static_bidirectional_rnn` compute, written apart from the engines.
+"""What `static_rnn` and `static_bidirectional_rnn` compute, independently of the engines.
 
-TensorFlow's own functions cannot serve: they pass no `training`, and know no Keras 3 cell.
+TensorFlow's own functions will not do: they do not pass `training`, or accept Keras 3 cells.
 """
 
 from __future__ import annotations
@@ -30,12 +30,12 @@ class Unrolled:
     def __call__(self, request: Request) -> tuple[Any, ...]:
         inputs = request.inputs if request.time_major else _map(_swap_axes, request.inputs)
         first = tf.nest.flatten(inputs)[0]
-        given, batch = _size(first, 0), _size(first, 1)
+        input_steps, batch = _size(first, 0), _size(first, 1)
         lengths = None
         if request.sequence_length is not None:
-            lengths = tf.clip_by_value(tf.cast(request.sequence_length, tf.int32), 0, given)
-        if not isinstance(given, int):
-            lengths = tf.fill([batch], given) if lengths is None else lengths
+            lengths = tf.clip_by_value(tf.cast(request.sequence_length, tf.int32), 0, input_steps)
+        if not isinstance(input_steps, int):
+            lengths = tf.fill([batch], input_steps) if lengths is None else lengths
             inputs = _map(self._padded, inputs)
 
         def run(side: int, inputs: Any) -> tuple[Any, Any]:
@@ -56,7 +56,7 @@ class Unrolled:
                     behind, state_bw = run(1, _reversed(inputs, lengths))
                 behind, states = _reversed(behind, lengths), [state_fw, state_bw]
                 outputs = _map(lambda *both: tf.concat(both, 2), ahead, behind, check_types=False)
-        outputs = _map(lambda leaf: leaf[:given], outputs)
+        outputs = _map(lambda leaf: leaf[:input_steps], outputs)
         return (outputs if request.time_major else _map(_swap_axes, outputs), *states)
 
     def _unroll(self, step: Any, inputs: Any, state: Any, lengths: Any) -> tuple[Any, Any]:
@@ -76,7 +76,7 @@ class Unrolled:
         return _map(lambda *steps: tf.stack(steps), *outputs, check_types=False), state
 
     def _padded(self, leaf: tf.Tensor) -> tf.Tensor:
-        """Repeats the last step, since a cell may have no gradient at zero."""
+        """Pad by repeating the last step, since a cell's gradient may be undefined at zero."""
         zeros = tf.zeros(tf.concat([[1], tf.shape(leaf)[1:]], 0), leaf.dtype)
         times = tf.minimum(tf.range(self._steps), tf.maximum(tf.shape(leaf)[0] - 1, 0))
         padded = tf.gather(tf.concat([leaf, zeros], 0), times)
@@ -97,7 +97,7 @@ def _unless(ended: tf.Tensor, new: Any, old: Any) -> Any:
 
 
 def _finite_if_ended(step: tf.Tensor, ended: tf.Tensor) -> tf.Tensor:
-    """NaN in the padding spoils static_rnn's gradients. That the loop's survive is no alarm."""
+    """Zero any NaN in the padding, as the loop does, so that it is not reported as a difference."""
     if not step.dtype.is_floating:
         return step
     return _where(ended, _where(tf.math.is_finite(step), step, tf.zeros_like(step)), step)

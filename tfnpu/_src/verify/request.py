@@ -31,12 +31,14 @@ class Request:
     def of(cls, loop: Callable[..., Any], args: Any, kwargs: Any) -> Request:
         bound = inspect.signature(loop).bind(*args, **kwargs)
         bound.apply_defaults()
-        given = dict(bound.arguments)
-        sides = [""] if "cell" in given else ["_fw", "_bw"]
-        cells = tuple(given.pop(f"cell{side}") for side in sides)
-        states = tuple(given.pop(f"initial_state{side}") for side in sides)
-        given["scope"] = given["scope"] or ("rnn" if len(cells) == 1 else "bidirectional_rnn")
-        return cls(loop, cells, initial_states=states, **given)
+        arguments = dict(bound.arguments)
+        sides = [""] if "cell" in arguments else ["_fw", "_bw"]
+        cells = tuple(arguments.pop(f"cell{side}") for side in sides)
+        states = tuple(arguments.pop(f"initial_state{side}") for side in sides)
+        arguments["scope"] = arguments["scope"] or (
+            "rnn" if len(cells) == 1 else "bidirectional_rnn"
+        )
+        return cls(loop, cells, initial_states=states, **arguments)
 
     def run_loop(self) -> Any:
         return self.loop(

@@ -1,4 +1,4 @@
-"""Lets a cell run again without a trace in the script, and with the same random draws."""
+"""Runs a cell again with no side effects on the script, and with fixed random numbers."""
 
 from __future__ import annotations
 
@@ -23,6 +23,7 @@ _FIXED_DRAWS = {
     "random_standard_normal": "StatelessRandomNormal",
     "truncated_normal": "StatelessTruncatedNormal",
 }
+# Every v1 loop or branch adds to these, so their growth is not an effect of the cell.
 _BOOKKEEPING_COLLECTIONS = {"while_context", "cond_context"}
 
 
@@ -86,7 +87,7 @@ class Sandbox:
         return unused.pop(0)
 
     def _no_seed(self, seed: Any) -> tuple[None, None]:
-        """Leaves TensorFlow's sequence of seeds where it is."""
+        """Replaces `get_seed`, so that the script's later random ops keep their seeds."""
         if isinstance(seed, int):
             self._seeds[seed] += 1
         return None, None
@@ -106,7 +107,7 @@ class Sandbox:
 
     def _skip_write(self, variable: Any, value: Any, *_: Any, **__: Any) -> Any:
         value = tf.convert_to_tensor(value)
-        if value.dtype.is_integer and value.shape == [2]:  # Keras 3 advances a seed.
+        if value.dtype.is_integer and value.shape == [2]:  # The state of a Keras 3 SeedGenerator.
             self.fixed_draws = True
         else:
             self.skipped_writes = True

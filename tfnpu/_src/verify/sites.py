@@ -1,4 +1,4 @@
-"""Where the user's code calls a loop: on the stack, and in source that has not run."""
+"""Finds where the user's code calls a loop, from the call stack or by parsing the source."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ def caller() -> tuple[str, int]:
 
 
 def start_of_call(file: str, line: int) -> int:
-    """The first line of the loop's call on `line`. Python 3.7 points at its last argument."""
+    """The first line of the call that spans `line`. Python 3.7 reports a call's last line."""
     return max((lines.start for lines in calls_in(file) if line in lines), default=line)
 
 

@@ -16,9 +16,9 @@ _SAVES = re.compile(r"_?(save|export|write)(_|$)|_?(async_save|maybe_save)")
 
 
 def stop_unless_saving() -> None:
-    """Exit at once, since a script can catch an exception and its threads can outlive one.
+    """Exit the process. An exception would not do: the script could catch it, or have threads.
 
-    Returns if TensorFlow or Keras is writing a checkpoint, so try again later.
+    Returns instead if TensorFlow or Keras is writing a checkpoint. The caller tries again later.
     """
     if _is_saving():
         return

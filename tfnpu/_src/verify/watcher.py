@@ -22,12 +22,12 @@ from .findings import Finding, Site
 from .python_state import Snapshot
 from .request import Request
 
-# While a site has yet to run, the script gets this many times --steps to reach it.
-PATIENCE = 10
+# While some call site has not run yet, the script may go on for this many times --steps.
+EXTRA_RUNS_FACTOR = 10
 
 _NAMES_A_LOOP = re.compile(r"\bwhile(_\d+)?/|while.loop")
 
-_UNSEEN_BY_XLA = (
+_XLA_WARNING = (
     "tfnpu verify cannot count the runs of a call that XLA compiles, so it may not stop the "
     "script. Press Ctrl-C for the report."
 )
@@ -54,7 +54,7 @@ class Watcher:
             yield
 
     def _call(self, loop: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-        """Make the script's call, and have it compared whenever it runs."""
+        """Make the script's call, and attach a comparison that runs whenever the call does."""
         request = Request.of(loop, args, kwargs)
         with self._building:
             site = self._site_of(request)
@@ -78,9 +78,9 @@ class Watcher:
                     self._record(Finding(site, difference=difference))
                 for note in comparison.notes:
                     self._record(Finding(site, note=note))
-                if compat.inside_xla():  # It cannot call back into Python.
+                if compat.inside_xla():  # Compiled code cannot call back into Python.
                     self._record(Finding(site, unchecked=comparison.unchecked))
-                    warnings.warn_explicit(_UNSEEN_BY_XLA, RuntimeWarning, site.file, site.line)
+                    warnings.warn_explicit(_XLA_WARNING, RuntimeWarning, site.file, site.line)
                     return results
                 eager = tf.executing_eagerly()
                 identity = (site, id(request.cells[0])) if eager else object()
@@ -107,7 +107,8 @@ class Watcher:
         self._cells[id(cell)] = cell
         line = sites.start_of_call(*place)
         if not any(line == lines.start for lines in sites.calls_in(place[0])):
-            # A layer such as tfnpu.GRU made the call. Building it and `fit` are the same site.
+            # A layer such as tfnpu.GRU made the call. Keep the line where it was first called, so
+            # that building the model and `fit` count as one site.
             return Site(*self._layer_sites.setdefault(id(cell), place), request.describe_cells())
         return Site(place[0], line, request.describe_cells())
 
@@ -134,13 +135,13 @@ class Watcher:
                 self._record(Finding(site, note=note))
 
     def _count(self, loop: Any, eager: bool, finding: Finding) -> None:
-        """Stop at the start of the run after the last, so that the script finishes that one."""
+        """Record one run. The script is stopped one run late, so that its last step completes."""
         finding = dataclasses.replace(finding, eager=eager)
         with self._counting:
             self._loop_runs[loop] += 1
             self._site_runs[finding.site] += 1
-            out_of_patience = self._site_runs[finding.site] > PATIENCE * self._steps
-            if out_of_patience or (self._loop_runs[loop] > self._steps and not self._waiting()):
+            waited_too_long = self._site_runs[finding.site] > EXTRA_RUNS_FACTOR * self._steps
+            if waited_too_long or (self._loop_runs[loop] > self._steps and not self._waiting()):
                 if not finding.agreed:
                     self._record(finding)
                 self.finish()
