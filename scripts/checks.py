@@ -18,6 +18,7 @@ _LINTERS = (
     ("ruff", "check", *_CODE),
     ("ruff", "format", "--check", *_CODE),
     ("mypy", "tfnpu", "migrate", "scripts"),
+    ("lint-imports", "--no-cache"),
 )
 
 
@@ -47,14 +48,17 @@ def _parser() -> argparse.ArgumentParser:
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--all", action="store_true", help="test on all four stacks")
     mode.add_argument("--stack", action="append", choices=STACKS, help="test on this stack")
-    mode.add_argument("--lint", action="store_true", help="run ruff and mypy instead")
+    mode.add_argument(
+        "--lint", action="store_true", help="run ruff, mypy and import-linter instead"
+    )
     return parser
 
 
 def _lint() -> int:
     environment = Environment(DEFAULT)
     environment.prepare()
-    codes = [subprocess.call([environment.python, "-m", *tool], cwd=ROOT) for tool in _LINTERS]
+    commands = [[str(environment.program(name)), *arguments] for name, *arguments in _LINTERS]
+    codes = [subprocess.call(command, cwd=ROOT) for command in commands]
     return int(any(codes))
 
 
