@@ -20,6 +20,9 @@ pytestmark = [pytest.mark.usefixtures("cudnn_kernels"), independent_of_keras]
 
 @functools.lru_cache(maxsize=None)
 def bias_gradients(engine, dtype):
+    # TensorFlow 1.15 has no mixed precision, so there the weights are in half precision too.
+    is_mixed = dtype != "float32" and hasattr(tf.keras.mixed_precision, "global_policy")
+    policy = f"mixed_{dtype}" if is_mixed else dtype
     random = np.random.RandomState(0)
     inputs = random.rand(STEPS, BATCH, DEPTH).astype(np.float32)
 
@@ -27,7 +30,7 @@ def bias_gradients(engine, dtype):
         return tf.cast(0.3 * np.random.RandomState(1).randn(*shape), dtype)
 
     def make_model():
-        cell = tfnpu.CudnnCompatibleGRUCell(UNITS, kernel_initializer=constant, dtype=dtype)
+        cell = tfnpu.CudnnCompatibleGRUCell(UNITS, kernel_initializer=constant, dtype=policy)
         harness.built(cell, DEPTH, dtype)
 
         def model(x):
@@ -49,7 +52,7 @@ def bias_gradients(engine, dtype):
     ("dtype", "tolerance"),
     [
         ("float16", 0.005),
-        pytest.param("bfloat16", 0.1, marks=[harness.needs_tf2, not_default_on("tf26")]),
+        pytest.param("bfloat16", 0.02, marks=[harness.needs_tf2, not_default_on("tf26")]),
     ],
 )
 def test_bias_gradients_are_those_of_float32(engine, dtype, tolerance):

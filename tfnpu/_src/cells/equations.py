@@ -19,7 +19,9 @@ class Step(NamedTuple):
 
 
 def affine(rows: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:
-    return tf.nn.bias_add(tf.matmul(rows, kernel), bias)
+    product = tf.matmul(rows, kernel)
+    # The gradient of bias_add sums bfloat16 rows in bfloat16. That of `+` sums them in float32.
+    return product + bias if product.dtype == tf.bfloat16 else tf.nn.bias_add(product, bias)
 
 
 def gru_step(
