@@ -5,6 +5,7 @@ It has to run a cell again without the script noticing, and there is no public A
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import functools
 import sys
@@ -98,15 +99,15 @@ class OperationCount:
 @contextlib.contextmanager
 def layer_names_kept() -> Iterator[None]:
     """Restore the counters that number new Keras layers, as in "dense_3"."""
-    # Keras can reset all counters, but not read or set them. `get_uid` creates their table.
-    get_uid = compat.keras.backend.get_uid
-    get_uid("tfnpu")
-    names = get_uid.__globals__
+    # Keras can reset all counters, but not read or set them. Their table is in the module of
+    # `get_uid`, and both calls below create it if no layer has yet.
+    names = compat.keras.backend.get_uid.__globals__
     if "global_state" in names:  # Keras 3
-        counts = names["global_state"].get_global_attribute("object_name_uids")
+        counts = names["global_state"].get_global_attribute(
+            "object_name_uids", default=collections.defaultdict(int), set_to_default=True
+        )
     else:
         counts = names["get_default_graph_uid_map"]()
-    del counts["tfnpu"]
     before = dict(counts)
     try:
         yield
