@@ -5,6 +5,7 @@ with a comment that says why no public one will do.
 """
 
 from .adapter import NPU_ADAPTER, NPU_ADAPTER_NEEDS, load_npu_session_adapter
+from .bookkeeping import FILLED_BY_CELLS, is_keras_bookkeeping, replace_items
 from .cell_base import CellBase
 from .graphs import (
     building_session_graph,
@@ -12,7 +13,10 @@ from .graphs import (
     control_flow_v2,
     default_session_config,
     inside_xla,
+    overrides_gradients,
     runs_in_sessions,
+    scratch_graph,
+    set_attribute,
 )
 from .layers import (
     adopt_outer_dropout_masks,
@@ -23,7 +27,7 @@ from .layers import (
     stacked_cells,
 )
 from .serialization import register_with_keras, serialize_initializer, with_initializers
-from .tracing import hide_from_tapes, skip_autograph, step_of
+from .tracing import has_exact_custom_gradient, hide_from_tapes, skip_autograph, step_of
 from .versions import (
     ALWAYS_UNWRAPS_KERAS_STATE,
     HAS_XLA,
@@ -36,6 +40,7 @@ from .versions import (
 
 __all__ = [
     "ALWAYS_UNWRAPS_KERAS_STATE",
+    "FILLED_BY_CELLS",
     "HAS_XLA",
     "KERAS_3",
     "NPU_ADAPTER",
@@ -52,14 +57,20 @@ __all__ = [
     "default_session_config",
     "dtype_policy",
     "forget_loop_body",
+    "has_exact_custom_gradient",
     "hide_from_tapes",
     "inner_layers",
     "inside_xla",
+    "is_keras_bookkeeping",
     "keras",
     "load_npu_session_adapter",
+    "overrides_gradients",
     "register_with_keras",
+    "replace_items",
     "runs_in_sessions",
+    "scratch_graph",
     "serialize_initializer",
+    "set_attribute",
     "skip_autograph",
     "stacked_cells",
     "step_of",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 from typing import Any
 
@@ -55,3 +56,30 @@ def default_session_config() -> tf.compat.v1.ConfigProto:
     # Private: the eager context holds these settings, and TensorFlow 1.15 does not export it. It
     # is defined in the same module as `executing_eagerly`.
     return importlib.import_module(tf.executing_eagerly.__module__).context().config
+
+
+def scratch_graph() -> tf.Graph:
+    """A graph like a loop's body, which captures what it reads from the code around it."""
+    return _function_graph_class()("tfnpu_step")
+
+
+@functools.lru_cache(maxsize=None)
+def _function_graph_class() -> Any:
+    # TensorFlow 1.15 does not export FuncGraph. Tracing through tf.function instead would add
+    # control dependencies of its own, and register a function that is never called.
+    with tf.Graph().as_default():
+        return type(tf.function(lambda: None, autograph=False).get_concrete_function().graph)
+
+
+def overrides_gradients() -> bool:
+    """Whether ops that are made now are inside a `gradient_override_map`."""
+    # Private: a graph does not show its map.
+    return not tf.executing_eagerly() and bool(
+        tf.compat.v1.get_default_graph()._gradient_override_map
+    )
+
+
+def set_attribute(operation: tf.Operation, name: str, value: int) -> None:
+    """Change an op that is already in its graph."""
+    # Private: there is no public way, though TensorFlow's own gradients of loops do the same.
+    operation._set_attr(name, tf.compat.v1.AttrValue(i=value))

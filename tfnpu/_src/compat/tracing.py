@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import inspect
+import sys
 from typing import Any, Callable, TypeVar
 
 import tensorflow as tf
@@ -38,3 +40,19 @@ def step_of(values: tf.Tensor, time: tf.Tensor) -> tf.Tensor:
     """`values[time]`, in a loop that XLA may compile."""
     # Indexing copies nothing, but in TensorFlow 2.6's XLA it can crash the process.
     return tf.gather(values, time) if HAS_XLA and UP_TO_2_6 else values[time]
+
+
+def has_exact_custom_gradient(operation: tf.Operation) -> bool:
+    """Whether this is the custom gradient of TensorFlow's own swish, or of its tanh in float64.
+
+    These only save memory or digits, so differentiating the ops inside gives the same.
+    """
+    # Private: the op names a function in a registry, whose closure holds the one that was written.
+    try:
+        function = sys.modules[tf.RegisterGradient.__module__].get_gradient_function(operation)
+        for name in ("tape_grad_fn", "grad_fn"):
+            function = inspect.getclosurevars(function).nonlocals[name]
+        package, author = function.__module__.split(".")[0], function.__qualname__.split(".")[0]
+    except (AttributeError, LookupError, TypeError):
+        return False
+    return package == "tensorflow" and author in ("swish", "tanh")

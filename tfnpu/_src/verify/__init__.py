@@ -4,7 +4,7 @@
 2. When the script imports tfnpu, `startup` installs a `watcher`, which intercepts each loop's call.
 3. `copies` computes the call twice more, inside a `sandbox` that undoes the cell's side effects:
    once as a loop, and once unrolled by `reference`.
-4. `checks` compares the two each time that the call runs, and `python_state` shows what the cell's
+4. `checks` compares the two each time that the call runs, and a `Snapshot` shows what the cell's
    Python changed.
 5. The `findings` go through a log file back to the first process, where `report` prints them.
 """

@@ -11,8 +11,8 @@ from typing import Any, Callable
 import tensorflow as tf
 
 from .. import compat
+from ..cells.python_state import Snapshot
 from .gradients import Results, reaches_weights, results_of, values_of
-from .python_state import Snapshot
 from .reference import Unrolled
 from .request import Request
 from .sandbox import Sandbox, Variables

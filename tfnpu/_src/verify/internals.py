@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import collections
 import contextlib
-import functools
 import sys
 import weakref
 from types import FrameType
@@ -17,10 +16,6 @@ from unittest import mock
 import tensorflow as tf
 
 from .. import compat
-
-# The attributes of a layer that `add_loss` and `add_update` fill. Keras offers no public way to
-# take those additions back.
-FILLED_BY_CELLS = {"_losses", "_updates", "eager_losses"}
 
 
 def before_autograph(file: str, line: int, stack: list[FrameType]) -> tuple[str, int]:
@@ -114,30 +109,6 @@ def layer_names_kept() -> Iterator[None]:
     finally:
         counts.clear()
         counts.update(before)
-
-
-def is_keras_bookkeeping(attribute: str) -> bool:
-    """Whether Keras, and not a subclass's own code, writes this attribute of a layer."""
-    # Keras adds attributes with these two prefixes after the constructor has run.
-    return attribute in _plain_layer_attributes() or attribute.startswith(("_self_", "_build_"))
-
-
-@functools.lru_cache(maxsize=None)
-def _plain_layer_attributes() -> frozenset[str]:
-    return frozenset(vars(compat.keras.layers.Layer(name="plain")))
-
-
-def replace_items(container: Any, items: Any) -> None:
-    """Refill a list, set or deque, bypassing the tracking wrapper that Keras may have added."""
-    if hasattr(container, "_last_wrapped_list_snapshot"):
-        # TensorFlow refuses to checkpoint a tracked list after it has seen an item removed.
-        container._storage[:] = items
-        container._last_wrapped_list_snapshot = list(items)
-    elif isinstance(container, list):
-        list.__setitem__(container, slice(None), items)
-    else:
-        container.clear()
-        (container.update if isinstance(container, set) else container.extend)(items)
 
 
 def wrapped_cells(cell: Any) -> list[Any]:

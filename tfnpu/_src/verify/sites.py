@@ -6,25 +6,14 @@ import ast
 import functools
 import os
 import sys
-import sysconfig
 from pathlib import Path
 from types import FrameType
 from typing import Iterator
 
+from ..cells.authorship import is_installed, is_users
 from . import internals
 
 _LOOPS = {"npu_dynamic_rnn", "npu_bidirectional_dynamic_rnn"}
-_FRAMEWORKS = {"tfnpu", "tensorflow", "tensorflow_core", "keras", "tf_keras", "numpy", "builtins"}
-_STANDARD_LIBRARY = sysconfig.get_paths()["stdlib"] + os.sep
-
-
-@functools.lru_cache(maxsize=None)
-def is_users(module: str | None) -> bool:
-    """Whether the module of this name is neither a framework nor in the standard library."""
-    if module is None or module.partition(".")[0] in (*_FRAMEWORKS, *sys.builtin_module_names):
-        return False
-    file = getattr(sys.modules.get(module), "__file__", None) or ""
-    return not file.startswith(_STANDARD_LIBRARY) or _is_installed(file)
 
 
 def frames(frame: FrameType | None) -> Iterator[FrameType]:
@@ -51,7 +40,7 @@ def project_files(script: str) -> list[str]:
     folder = os.path.dirname(script) + os.sep
     modules = [module for name, module in list(sys.modules.items()) if is_users(name)]
     files = {os.path.abspath(getattr(module, "__file__", None) or os.sep) for module in modules}
-    return [script, *(f for f in sorted(files) if f.startswith(folder) and not _is_installed(f))]
+    return [script, *(f for f in sorted(files) if f.startswith(folder) and not is_installed(f))]
 
 
 @functools.lru_cache(maxsize=None)
@@ -69,7 +58,3 @@ def calls_in(file: str) -> list[range]:
         if isinstance(node, ast.Call)
         and getattr(node.func, "attr", getattr(node.func, "id", None)) in names
     ]
-
-
-def _is_installed(file: str) -> bool:
-    return not {"site-packages", "dist-packages"}.isdisjoint(Path(file).parts)

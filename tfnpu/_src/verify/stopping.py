@@ -10,6 +10,7 @@ import os
 import re
 import sys
 
+from ..cells.authorship import is_users
 from . import sites
 
 _SAVES = re.compile(r"_?(save|export|write)(_|$)|_?(async_save|maybe_save)")
@@ -38,7 +39,7 @@ def _open_files() -> list[io.IOBase]:
 
 def _is_saving() -> bool:
     return any(
-        _SAVES.match(frame.f_code.co_name) and not sites.is_users(frame.f_globals.get("__name__"))
+        _SAVES.match(frame.f_code.co_name) and not is_users(frame.f_globals.get("__name__"))
         for innermost in sys._current_frames().values()
         for frame in sites.frames(innermost)
     )

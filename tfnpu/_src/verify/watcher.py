@@ -15,11 +15,11 @@ from unittest import mock
 import tensorflow as tf
 
 from .. import compat, engines
+from ..cells.python_state import Snapshot
 from ..loop import hook
 from . import checks, internals, sandbox, sites
 from .copies import Copies, first_line
 from .findings import Finding, Site
-from .python_state import Snapshot
 from .request import Request
 
 # While some call site has not run yet, the script may go on for this many times --steps.

@@ -3,22 +3,28 @@
 from __future__ import annotations
 
 import collections
+import collections.abc
 import dataclasses
 import functools
 import inspect
+import io
 import numbers
+import operator
+import pickle
+import random
 import threading
 import types
 from typing import Any, Callable, Iterable, Iterator
 
+import numpy as np
 import tensorflow as tf
 
 from .. import compat
-from . import internals
-from .sites import is_users
+from .authorship import is_users
 
 _ABSENT = object()
 _CONTAINERS = (list, set, collections.deque)
+_GENERATORS = (random.Random, np.random.RandomState, np.random.Generator)
 # Larger containers are data, such as a vocabulary. They are restored, but not searched.
 _MOST_ITEMS_SEARCHED = 1000
 
@@ -38,10 +44,19 @@ class _Items(tuple):  # type: ignore[type-arg]
     """A container's contents, as opposed to a value that is a tuple."""
 
 
+class _Pickled(bytes):
+    """A copy of a value that changes in place."""
+
+
 class Snapshot:
-    """The attributes, containers, globals and closures that are within reach of some cells."""
+    """The attributes, containers, globals and closures that are within reach of some cells.
+
+    Attributes:
+        iterators: The names of the unfinished iterators in reach, whose position cannot be saved.
+    """
 
     def __init__(self, cells: Iterable[Any]) -> None:
+        self.iterators: list[str] = []
         self._slots: list[_Slot] = []
         self._mappings: list[tuple[str, Any, set[Any], bool]] = []
         self._seen: dict[int, Any] = {}
@@ -74,6 +89,14 @@ class Snapshot:
                 found[f"len({slot.name})"] = len(now)
         return found
 
+    def changes(self) -> list[str]:
+        """The names of all that the user's code has given another value since."""
+        return [
+            slot.name
+            for slot, now in self._changed()
+            if slot.is_users and not _is_equal_plain_value(now, slot.saved)
+        ]
+
     def _changed(self) -> Iterator[tuple[_Slot, Any]]:
         added = [
             _entry(name, mapping, key, users, _ABSENT)
@@ -96,6 +119,14 @@ class Snapshot:
             self._add_container(name, value, users)
         elif isinstance(value, tuple):
             self._search(name, value, users)
+        elif isinstance(value, np.ndarray):
+            self._add_array(name, value, users)
+        elif isinstance(value, _GENERATORS) or value is random or value is np.random:
+            self._add_generator(name, value, users)
+        elif isinstance(value, collections.abc.Iterator) and not isinstance(value, io.IOBase):
+            self.iterators += [name] if users and operator.length_hint(value, -1) else []
+        elif isinstance(value, types.BuiltinMethodType):
+            self._search(name, [value.__self__], users)
         elif isinstance(value, types.MethodType):
             self._search(name, [value.__self__, value.__func__], users)
         elif isinstance(value, functools.partial):
@@ -123,9 +154,34 @@ class Snapshot:
                 self._add(_entry(name, mapping, key, users, value))
 
     def _add_container(self, name: str, container: Any, users: bool) -> None:
-        write = functools.partial(internals.replace_items, container)
+        write = functools.partial(compat.replace_items, container)
         self._slots.append(_Slot(name, users, lambda: _Items(container), write, _Items(container)))
         self._search(name, container, users)
+
+    def _add_array(self, name: str, array: Any, users: bool) -> None:
+        if array.size <= _MOST_ITEMS_SEARCHED and array.flags.writeable and array.dtype != object:
+            write = functools.partial(np.copyto, array)
+            self._add_copied(name, users, lambda: array, write)
+
+    def _add_generator(self, name: str, generator: Any, users: bool) -> None:
+        if isinstance(generator, np.random.Generator):
+            read = functools.partial(getattr, generator.bit_generator, "state")
+            write = functools.partial(setattr, generator.bit_generator, "state")
+        elif hasattr(generator, "getstate"):
+            read, write = generator.getstate, generator.setstate
+        else:
+            read, write = generator.get_state, generator.set_state
+        self._add_copied(f"the random state of {name}", users, read, write)
+
+    def _add_copied(
+        self, name: str, users: bool, read: Callable[[], Any], write: Callable[[Any], None]
+    ) -> None:
+        """For a value that changes in place."""
+
+        def copy() -> _Pickled:
+            return _Pickled(pickle.dumps(read()))
+
+        self._slots.append(_Slot(name, users, copy, lambda old: write(pickle.loads(old)), copy()))
 
     def _add_class(self, cls: type) -> None:
         for base in filter(lambda base: is_users(base.__module__), cls.__mro__):
@@ -144,6 +200,8 @@ class Snapshot:
             return
         names, namespace = _names_in(function.__code__), function.__globals__
         used = [namespace[name] for name in names if name in namespace]
+        if "random" in names and any(value is np for value in used):
+            self._queue.append(("np.random", np.random, True))
         modules = [
             vars(m) for m in used if isinstance(m, types.ModuleType) and is_users(m.__name__)
         ]
@@ -166,8 +224,8 @@ def _entry(template: str, mapping: Any, key: Any, users: bool, saved: Any) -> _S
             mapping[key] = value
 
     if isinstance(key, str):
-        is_own = users and not internals.is_keras_bookkeeping(key)
-        users = is_own or key in internals.FILLED_BY_CELLS
+        is_own = users and not compat.is_keras_bookkeeping(key)
+        users = is_own or key in compat.FILLED_BY_CELLS
     name = template[: template.rindex("{")] + template[template.rindex("{") :].format(key)
     return _Slot(name, users, lambda: mapping.get(key, _ABSENT), write, saved)
 
@@ -198,7 +256,15 @@ def _has_state(value: Any) -> bool:
 def _same(now: Any, saved: Any) -> bool:
     if isinstance(now, _Items):
         return len(now) == len(saved) and all(a is b for a, b in zip(now, saved))
-    return now is saved
+    return now == saved if isinstance(now, _Pickled) else now is saved
+
+
+def _is_equal_plain_value(now: Any, saved: Any) -> bool:
+    """Many cells store a size or a shape again at every step."""
+    if isinstance(now, (list, tuple)) and type(now) is type(saved):
+        return len(now) == len(saved) and all(map(_is_equal_plain_value, now, saved))
+    plain = (numbers.Number, str, tf.TensorShape, tf.compat.v1.Dimension)
+    return now is saved or (isinstance(now, plain) and repr(now) == repr(saved))
 
 
 def _is_number(value: Any) -> bool:
