@@ -127,7 +127,7 @@ def test_xla_carries_state_and_gradients_across_chunks(steps, lengths):
 @independent_of_keras
 def test_fused_with_the_projection_in_the_loop(monkeypatch):
     monkeypatch.setattr(fused, "_MANY_ROWS", BATCH)
-    monkeypatch.setattr(fused, "_MANY_UNITS", UNITS)
+    monkeypatch.setattr(fused, "_MANY_PRODUCTS", 1)
     harness.assert_close(run("fused", lengths=None), reference(lengths=None))
 
 

@@ -21,6 +21,14 @@ class CellWeights(NamedTuple):
     input_bias: Any  # [units]
     state_bias: Any  # [units]
 
+    def step(self, inputs: tf.Tensor, state: tf.Tensor) -> tf.Tensor:
+        return gru_step(
+            state,
+            affine(tf.concat([inputs, state], 1), self.gate_kernel, self.gate_bias),
+            affine(inputs, self.input_kernel, self.input_bias),
+            affine(state, self.state_kernel, self.state_bias),
+        )
+
 
 @compat.register_with_keras
 class CudnnCompatibleGRUCell(compat.CellBase):
@@ -91,14 +99,7 @@ class CudnnCompatibleGRUCell(compat.CellBase):
     def call(self, inputs: tf.Tensor, state: Any) -> tuple[tf.Tensor, Any]:
         inputs = tf.convert_to_tensor(inputs)
         self._check_inputs(inputs.shape)
-        weights = self._read_weights(inputs.dtype)
-        old = self._only_state(state, inputs.dtype)
-        new = gru_step(
-            old,
-            affine(tf.concat([inputs, old], 1), weights.gate_kernel, weights.gate_bias),
-            affine(inputs, weights.input_kernel, weights.input_bias),
-            affine(old, weights.state_kernel, weights.state_bias),
-        ).state
+        new = self._read_weights(inputs.dtype).step(inputs, self._only_state(state, inputs.dtype))
         return new, tf.nest.pack_sequence_as(state, [new])
 
     def zero_state(self, batch_size: Any, dtype: Any) -> tf.Tensor:

@@ -93,8 +93,8 @@ def gru_cell(
             [_project(x, wr) + _project(h, rr) + br, _project(x, wz) + _project(h, rz) + bz], 1
         )
         from_state = _project(h, rh) + state_bias[0] if state_bias else lambda v: _project(v, rh)
-        step = gru_step(h, gate_logits, _project(x, wh) + bh, from_state, f, g)
-        return tf.identity(step.state, name=scope)
+        state = gru_step(h, gate_logits, _project(x, wh) + bh, from_state, f, g)
+        return tf.identity(state, name=scope)
 
 
 def _project(rows: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:

@@ -12,7 +12,7 @@ import warnings
 from typing import Any, NamedTuple
 
 from .. import compat
-from . import cudnn, fused, loop, native, unroll, xla
+from . import compiled, cudnn, fused, loop, native, unroll, xla
 from .call import Call
 
 ENGINES = {
@@ -78,12 +78,12 @@ def _safest_for_npu(call: Call) -> Choice:
 
 
 def _fastest(call: Call) -> Choice:
-    obstacle = fused.obstacle(call)
+    obstacle = compiled.drawback(call) or compiled.obstacle(call)
     if obstacle is not None:
         return Choice("loop", obstacle)
     if (native.obstacle(call) or native.drawback(call)) is None:
-        return Choice("native", "the cell is ours, and an eager call leaves no graph to export")
+        return Choice("native", "the step compiles, and an eager call leaves no graph to export")
     against_xla = xla.obstacle(call) or xla.drawback(call)
     if against_xla is not None:
-        return Choice("fused", f'the cell is ours, and not "xla" because {against_xla}')
-    return Choice("xla", "the cell is ours, and compiling its steps saves more than it costs")
+        return Choice("fused", f'the step compiles, and not "xla" because {against_xla}')
+    return Choice("xla", "the step compiles, and XLA saves more on it than it costs")

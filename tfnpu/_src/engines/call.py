@@ -1,49 +1,71 @@
-"""What an engine is given, and the masked step that the general engines share."""
+"""What an engine is given: one direction of an RNN, and the ways to call its cell."""
 
 from __future__ import annotations
 
-import dataclasses
-from typing import Any, Callable
+from typing import Any
 
 import tensorflow as tf
 
+from .. import compiler
 from ..cells import protocol
 from .sequences import Sequences
 
 
-@dataclasses.dataclass(frozen=True)
 class Call:
     """One direction of an RNN, with checked arguments and at least one step."""
 
-    cell: Any
-    sequences: Sequences
-    initial_state: Any
-    training: Any
-    on_npu: bool
+    def __init__(
+        self, cell: Any, sequences: Sequences, initial_state: Any, training: Any, on_npu: bool
+    ) -> None:
+        self.cell, self.sequences, self.initial_state = cell, sequences, initial_state
+        self.training, self.on_npu = training, on_npu
+        self._step = protocol.step_function(cell, training)
+        self._first: compiler.StepCall | None = None
+        self._compiled: compiler.CompiledStep | compiler.Obstacle | None = None
 
+    def first_step(self) -> compiler.StepCall:
+        """The cell's first call, which is made once, whichever engines are tried.
 
-def masked_step(call: Call) -> Callable[[Any, Any, Any], tuple[Any, Any]]:
-    """`(time, inputs, state) -> (output, state)`, where ended rows give zeros and keep their state.
+        It creates the variables and the dropout masks. It also shows what the cell really returns,
+        which `output_size` and the initial state may not.
+        """
+        if self._first is None:
+            arguments = self.sequences.first_inputs(), self.initial_state
+            self._first = compiler.StepCall(*arguments, *self._step(*arguments))
+            tf.compat.v1.get_variable_scope().reuse_variables()  # As static_rnn does.
+        return self._first
 
-    The first call creates the cell's variables, and later ones reuse them as in `static_rnn`.
-    """
-    step = protocol.step_function(call.cell, call.training)
-    lengths = call.sequences.lengths
-    scope = tf.compat.v1.get_variable_scope()
+    def compiled(self) -> compiler.CompiledStep | compiler.Obstacle:
+        if self._compiled is None:
+            first, batch = self.first_step(), self.sequences.static_batch
+            try:
+                self._compiled = compiler.lower(compiler.trace(self.cell, self._step, first, batch))
+            except compiler.Obstacle as obstacle:
+                self._compiled = obstacle
+        return self._compiled
 
-    def masked(time: Any, inputs: Any, state: Any) -> tuple[Any, Any]:
-        output, new_state = step(inputs, state)
-        scope.reuse_variables()
-        if lengths is None:
+    def masked_first_step(self) -> tuple[Any, Any]:
+        return self._masked(0, *self.first_step()[1:])
+
+    def masked_step(self, time: Any, inputs: Any, state: Any) -> tuple[Any, Any]:
+        """A later step's output and state. Rows that have ended give zeros and keep their state."""
+        return self._masked(time, state, *self._step(inputs, state))
+
+    def _masked(self, time: Any, state: Any, output: Any, new_state: Any) -> tuple[Any, Any]:
+        if self.sequences.lengths is None:
             return output, new_state
-        running = time < lengths
+        running = time < self.sequences.lengths
         output = tf.nest.map_structure(lambda new: _pick(running, new, tf.zeros_like(new)), output)
-        return output, keep_state(running, new_state, state)
-
-    return masked
+        return output, _keep_state(running, new_state, state)
 
 
-def keep_state(running: tf.Tensor, new_state: Any, old_state: Any) -> Any:
+def first_steps(count: Any, outputs: Any, state: Any, old_state: Any) -> tuple[Any, Any]:
+    """The results of `count` steps, from those of a run that had one step if `count` is 0."""
+    outputs = tf.nest.map_structure(lambda leaf: leaf[:count], outputs)
+    return outputs, _keep_state(tf.greater(count, 0), state, old_state)
+
+
+def _keep_state(running: tf.Tensor, new_state: Any, old_state: Any) -> Any:
     """`new_state` in the running rows and `old_state` in the rest, in the new one's structure."""
     new_leaves, old_leaves = tf.nest.flatten(new_state), tf.nest.flatten(old_state)
     if len(new_leaves) != len(old_leaves):

@@ -12,12 +12,10 @@ from typing import Any, Sequence
 import tensorflow as tf
 
 from .. import compat
-from ..cells.gru_cell import CellWeights
-from . import gru
+from ..cells.gru_cell import CellWeights, CudnnCompatibleGRUCell
 from .call import Call
-from .gru_gradient import Passes
-from .gru_passes import Operands
-from .layouts import Padded
+from .gradient import Passes, Tensors, differentiable
+from .sequences import Sequences
 
 
 def obstacle(call: Call) -> str | None:
@@ -25,7 +23,7 @@ def obstacle(call: Call) -> str | None:
         return "an Ascend NPU does not use cuDNN"
     if compat.inside_xla():
         return "XLA cannot compile cuDNN's kernels"
-    reason = gru.obstacle(call)
+    reason = _cell_obstacle(call)
     if reason is not None:
         return reason
     dtype = compat.compute_dtype(call.cell, call.sequences.inputs.dtype)
@@ -41,15 +39,16 @@ def obstacle(call: Call) -> str | None:
 
 
 def run(call: Call) -> tuple[Any, Any]:
-    sequences = call.sequences
-    if sequences.lengths is None:
-        lengths = tf.fill([sequences.batch], sequences.steps)
-    else:
-        # cuDNN refuses an empty row, so such a row runs one step of its padding.
-        lengths = tf.maximum(sequences.lengths, 1)
-    passes = Passes(functools.partial(_forward, lengths), _backward)
-    # This layout zeroes the padding on the way in and out, in the gradients too.
-    return gru.run(call, gru.layer_of(passes, Padded(sequences)))
+    """Run each cell over all steps before the next, which gives the same as step by step."""
+    sequences, structure = call.sequences, call.first_step().new_state
+    dtype = compat.compute_dtype(call.cell, sequences.inputs.dtype)
+    outputs, last_states = tf.cast(sequences.inputs, dtype), []
+    for cell, state in zip(_cells(call), tf.nest.flatten(call.initial_state)):
+        state = tf.reshape(tf.cast(state, dtype), [sequences.batch, cell.state_size])
+        outputs = _layer(sequences, outputs, state, cell._read_weights(dtype))
+        outputs.set_shape([sequences.static_steps, sequences.static_batch, cell.state_size])
+        last_states.append(_last_state(sequences, outputs, state))
+    return outputs, tf.nest.pack_sequence_as(structure, last_states)
 
 
 def pack(cells: Sequence[CellWeights]) -> tf.Tensor:
@@ -83,34 +82,93 @@ def _op_takes(dtype: tf.DType, op: Any = tf.raw_ops.CudnnRNNV3) -> bool:
     return True
 
 
-def _forward(lengths: tf.Tensor, operands: Operands, steps: tf.Tensor) -> tuple[tf.Tensor, Any]:
-    rows, state, gate_input_kernel, gate_state_kernel, *others = operands
-    weights = CellWeights(tf.concat([gate_input_kernel, gate_state_kernel], 0), *others)
-    depth, units = weights.input_kernel.shape.as_list()
+def _cells(call: Call) -> list[Any]:
+    """The call's cell, or the cells of its stack from the bottom up."""
+    return compat.stacked_cells(call.cell) or [call.cell]
+
+
+def _cell_obstacle(call: Call) -> str | None:
+    cells = _cells(call)
+    for cell in cells:
+        if not isinstance(cell, CudnnCompatibleGRUCell):
+            return f"{type(cell).__name__} is not CudnnCompatibleGRUCell"
+        for method in ("__call__", "call"):
+            if getattr(type(cell), method) is not getattr(CudnnCompatibleGRUCell, method):
+                return f"{type(cell).__name__} has a `{method}` of its own"
+    for layer in (call.cell, *cells):
+        if "call" in vars(layer):
+            return f"this {type(layer).__name__} has a `call` of its own"
+        if layer.activity_regularizer is not None:
+            return "the cell has an activity regularizer"
+    inputs, states = call.sequences.inputs, tf.nest.flatten(call.initial_state)
+    if not (tf.is_tensor(inputs) and inputs.shape.rank == 3 and inputs.dtype.is_floating):
+        return "`inputs` is not one floating-point tensor of rank 3"
+    shapes = [[call.sequences.static_batch, cell.state_size] for cell in cells]
+    if len(states) != len(shapes) or not all(
+        state.shape.is_compatible_with(shape) for state, shape in zip(states, shapes)
+    ):
+        return f"`initial_state` does not have the shapes {shapes}"
+    if len({compat.compute_dtype(cell, inputs.dtype) for cell in (call.cell, *cells)}) > 1:
+        return "the stack and its cells compute in different dtypes"
+    return None
+
+
+def _layer(
+    sequences: Sequences, inputs: tf.Tensor, state: tf.Tensor, weights: CellWeights
+) -> tf.Tensor:
+    if sequences.lengths is None:
+        lengths = tf.fill([sequences.batch], sequences.steps)
+    else:
+        # cuDNN refuses an empty row, so such a row runs one step of its padding.
+        lengths = tf.maximum(sequences.lengths, 1)
+    # Zeroing the padding on the way in and out keeps it out of the gradients too.
+    operands = [_zero_padding(sequences, inputs), state, *weights, lengths]
+    passes = Passes(_forward, _backward, range(len(operands) - 1), _in_plain_ops)
+    (outputs,) = differentiable(passes, operands)
+    return _zero_padding(sequences, outputs)
+
+
+def _zero_padding(sequences: Sequences, values: tf.Tensor) -> tf.Tensor:
+    if sequences.lengths is None:
+        return values
+    return tf.compat.v2.where(sequences.running()[:, :, None], values, tf.zeros_like(values))
+
+
+def _last_state(sequences: Sequences, outputs: tf.Tensor, initial: tf.Tensor) -> tf.Tensor:
+    if sequences.lengths is None:
+        return outputs[-1]
+    places = tf.stack([tf.maximum(sequences.lengths - 1, 0), tf.range(sequences.batch)], 1)
+    state = tf.compat.v1.where(sequences.lengths > 0, tf.gather_nd(outputs, places), initial)
+    state.set_shape(initial.shape)
+    return state
+
+
+def _forward(operands: Tensors) -> tuple[Tensors, Any]:
+    inputs, state, *weights, lengths = operands
     arguments = {
-        "input": tf.reshape(rows, [steps, tf.shape(state)[0], depth]),
+        "input": inputs,
         "input_h": state[None],
-        "input_c": tf.zeros([], rows.dtype),  # Only an LSTM reads it.
-        "params": pack([weights]),
+        "input_c": tf.zeros([], inputs.dtype),  # Only an LSTM reads it.
+        "params": pack([CellWeights(*weights)]),
         "sequence_lengths": lengths,
     }
     # Whether a gradient will be taken is not known yet, and it needs the training kernel's records.
     results = tf.raw_ops.CudnnRNNV3(**arguments, rnn_mode="gru", is_training=True, time_major=True)
     names = ("output", "output_h", "output_c", "reserve_space", "host_reserved")
-    return tf.reshape(results[0], [-1, units]), {**arguments, **dict(zip(names, results))}
+    return [results[0]], {**arguments, **dict(zip(names, results))}
 
 
-def _backward(operands: Operands, steps: tf.Tensor, saved: Any, d_rows: tf.Tensor) -> Operands:
+def _backward(operands: Tensors, saved: Any, upstream: Tensors) -> Tensors:
     d_inputs, d_state, _, d_buffer = tf.raw_ops.CudnnRNNBackpropV3(
         **saved,
-        output_backprop=tf.reshape(d_rows, tf.shape(saved["output"])),
+        output_backprop=upstream[0],
         # The last state is taken from the outputs, so its gradient is in theirs.
         output_h_backprop=tf.zeros_like(saved["output_h"]),
         output_c_backprop=tf.zeros_like(saved["output_c"]),
         rnn_mode="gru",
         time_major=True,
     )
-    depth, units = operands.input_kernel.shape.as_list()
+    depth, units = CellWeights(*operands[2:-1]).input_kernel.shape.as_list()
     gates_and_candidate = [2 * units, units]
     *matrices, biases = tf.split(d_buffer, [3 * units * depth, 3 * units * units, 6 * units])
     (gate_input_kernel, input_kernel), (gate_state_kernel, state_kernel) = (
@@ -118,14 +176,13 @@ def _backward(operands: Operands, steps: tf.Tensor, saved: Any, d_rows: tf.Tenso
         for matrix in matrices
     )
     gate_bias, input_bias, _, state_bias = tf.split(biases, 2 * gates_and_candidate)
-    return Operands(
-        tf.reshape(d_inputs, [-1, depth]),
-        d_state[0],
-        gate_input_kernel,
-        gate_state_kernel,
-        gate_bias,
-        input_kernel,
-        state_kernel,
-        input_bias,
-        state_bias,
+    gate_kernel = tf.concat([gate_input_kernel, gate_state_kernel], 0)
+    weights = CellWeights(
+        gate_kernel, gate_bias, input_kernel, state_kernel, input_bias, state_bias
     )
+    return [d_inputs, d_state[0], *weights]
+
+
+def _in_plain_ops(operands: Tensors) -> Tensors:
+    (inputs, state), weights = operands[:2], CellWeights(*operands[2:-1])
+    return [tf.scan(lambda old, step_inputs: weights.step(step_inputs, old), inputs, state)]

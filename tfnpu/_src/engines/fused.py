@@ -1,38 +1,45 @@
-"""CudnnCompatibleGRUCell with a hand-written backward pass, on plain TensorFlow ops."""
+"""A compiled step and its backward program, as plain TensorFlow ops."""
 
 from __future__ import annotations
 
 import functools
 from typing import Any
 
+import tensorflow as tf
+
 from .. import compat
-from . import gru, gru_passes
+from ..compiler import CompiledStep
+from ..compiler.stages import loop_cost
+from . import compiled
 from .call import Call
-from .gru_gradient import Passes
-from .layouts import Packed, Padded
-from .tracing import traced_once
+from .graph_ops import layouts, passes
+from .sequences import Sequences
 
 # From these sizes on, one step's product runs about as fast as the product for all steps.
-_MANY_ROWS, _MANY_UNITS = 48, 192
+_MANY_ROWS, _MANY_PRODUCTS = 48, 100_000
 
-obstacle = gru.obstacle
+obstacle = compiled.obstacle
 
 
 def run(call: Call) -> tuple[Any, Any]:
-    sequences = call.sequences
+    return compiled.run(call, functools.partial(_run_step, call.on_npu))
+
+
+def _run_step(
+    on_npu: bool, step: CompiledStep, sequences: Sequences, state: list[tf.Tensor]
+) -> list[tf.Tensor]:
     # Packing makes shapes depend on data, which neither XLA nor an NPU can compile.
-    packs = sequences.lengths is not None and not (call.on_npu or compat.inside_xla())
-    rows, units = sequences.static_batch or _MANY_ROWS, gru.cells(call)[0].state_size
-    large_steps = not packs and rows >= _MANY_ROWS and units >= _MANY_UNITS
+    packs = sequences.lengths is not None and not (on_npu or compat.inside_xla())
+    rows, products = sequences.static_batch or 0, loop_cost(step.program).products
+    large_steps = not packs and rows >= _MANY_ROWS and products >= _MANY_PRODUCTS
     # A session drops the unused parts of a v1 loop, such as the backward pass's records.
     inline = compat.building_session_graph() and not compat.control_flow_v2()
-    layout = (Packed if packs else Padded)(sequences)
-    return gru.run(call, gru.layer_of(_passes(large_steps, inline), layout))
+    layout = (layouts.Packed if packs else layouts.Padded)(sequences)
+    forward, backward = _pass(large_steps, inline), _pass(False, inline)
+    return layouts.run_step(step, sequences, state, layout, forward, backward)
 
 
 @functools.lru_cache(maxsize=None)
-def _passes(large_steps: bool, inline: bool) -> Passes:
-    forward = functools.partial(gru_passes.forward, projects_in_loop=large_steps)
-    if inline:
-        return Passes(forward, gru_passes.backward)
-    return Passes(traced_once(forward), traced_once(gru_passes.backward))
+def _pass(in_one_loop: bool, inline: bool) -> passes.Run:
+    run = functools.partial(passes.run, in_one_loop=in_one_loop)
+    return run if inline else passes.traced_once(run)

@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from .. import compat
-from .call import Call, masked_step
+from .call import Call
 
 
 def obstacle(call: Call) -> str | None:
@@ -16,7 +16,6 @@ def obstacle(call: Call) -> str | None:
 
 def run(call: Call) -> tuple[Any, Any]:
     sequences = call.sequences
-    step = masked_step(call)
     sources = [
         _array_like(leaf.dtype, leaf.shape[1:], sequences.steps).unstack(leaf)
         for leaf in tf.nest.flatten(sequences.finite_inputs())
@@ -25,16 +24,15 @@ def run(call: Call) -> tuple[Any, Any]:
     def read(time: Any) -> Any:
         return tf.nest.pack_sequence_as(sequences.inputs, [array.read(time) for array in sources])
 
-    # The first step runs ahead of the loop. That creates variables and dropout masks outside it,
-    # and shows what the cell really returns, which `output_size` and the initial state may not.
-    first_output, first_state = step(0, read(0), call.initial_state)
+    first_output, first_state = call.masked_first_step()
     first_leaves = [tf.convert_to_tensor(leaf) for leaf in tf.nest.flatten(first_output)]
     sinks = [
         _array_like(leaf.dtype, leaf.shape, sequences.steps).write(0, leaf) for leaf in first_leaves
     ]
 
     def body(time: tf.Tensor, sinks: list[Any], state: list[Any]) -> tuple[Any, ...]:
-        output, new_state = step(time, read(time), tf.nest.pack_sequence_as(first_state, state))
+        old_state = tf.nest.pack_sequence_as(first_state, state)
+        output, new_state = call.masked_step(time, read(time), old_state)
         sinks = [array.write(time, leaf) for array, leaf in zip(sinks, tf.nest.flatten(output))]
         return _after(sinks, time + 1), sinks, _with_shapes_of(state, tf.nest.flatten(new_state))
 

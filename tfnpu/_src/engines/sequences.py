@@ -47,7 +47,7 @@ class Sequences:
         """
         if self.lengths is None:
             return self.inputs
-        valid = tf.range(self.steps)[:, None] < self.lengths
+        valid = self.running()
 
         def clean(leaf: tf.Tensor) -> tf.Tensor:
             if not leaf.dtype.is_floating:
@@ -56,6 +56,26 @@ class Sequences:
             return tf.compat.v1.where(mask | tf.math.is_finite(leaf), leaf, tf.zeros_like(leaf))
 
         return tf.nest.map_structure(clean, self.inputs)
+
+    def first_inputs(self) -> Any:
+        """The first step of `finite_inputs`."""
+        first = tf.nest.map_structure(lambda leaf: leaf[:1], self.inputs)
+        inputs = dataclasses.replace(self, inputs=first, steps=1).finite_inputs()
+        return tf.nest.map_structure(lambda leaf: tf.squeeze(leaf, 0), inputs)
+
+    def after_first(self) -> Sequences:
+        """The other steps. If there are none, the first again, so that there always is one."""
+        minimum = min if isinstance(self.steps, int) else tf.minimum
+        start = minimum(self.steps - 1, 1)
+        inputs = tf.nest.map_structure(lambda leaf: leaf[start:], self.inputs)
+        lengths = None if self.lengths is None else tf.maximum(self.lengths - 1, 0)
+        return Sequences(inputs, self.steps - start, self.batch, lengths)
+
+    def running(self) -> tf.Tensor:
+        """`[steps, batch]`: whether a row has that step."""
+        if self.lengths is None:
+            return tf.fill([self.steps, self.batch], True)
+        return tf.range(self.steps)[:, None] < self.lengths
 
     def with_a_step(self) -> Sequences:
         """The same batch, with one step of zeros added if it has no steps at all."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from .call import Call, masked_step
+from .call import Call
 
 
 def obstacle(call: Call) -> str | None:
@@ -16,10 +16,11 @@ def obstacle(call: Call) -> str | None:
 
 
 def run(call: Call) -> tuple[Any, Any]:
-    step = masked_step(call)
-    state, outputs = call.initial_state, []
-    inputs = call.sequences.finite_inputs()
-    for time, leaves in enumerate(zip(*map(tf.unstack, tf.nest.flatten(inputs)))):
-        output, state = step(time, tf.nest.pack_sequence_as(inputs, list(leaves)), state)
+    output, state = call.masked_first_step()
+    inputs, outputs = call.sequences.finite_inputs(), [output]
+    _, *later = zip(*map(tf.unstack, tf.nest.flatten(inputs)))
+    for time, leaves in enumerate(later, 1):
+        step_inputs = tf.nest.pack_sequence_as(inputs, list(leaves))
+        output, state = call.masked_step(time, step_inputs, state)
         outputs.append(output)
     return tf.nest.map_structure(lambda *steps: tf.stack(steps), *outputs, check_types=False), state

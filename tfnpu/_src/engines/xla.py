@@ -1,4 +1,4 @@
-"""The fused GRU passes, compiled by XLA."""
+"""The passes of "fused", compiled by XLA."""
 
 from __future__ import annotations
 
@@ -9,27 +9,22 @@ from typing import Any
 import tensorflow as tf
 
 from .. import compat
-from . import gru, gru_chunks, gru_passes
+from ..compiler import CompiledStep
+from ..compiler.stages import loop_cost
+from . import compiled
 from .call import Call
-from .gru_gradient import Passes
-from .layouts import Padded
-from .tracing import traced_once
+from .graph_ops import chunks, layouts, passes
+from .sequences import Sequences
 
-_WHOLE = Passes(
-    traced_once(gru_passes.forward, jit_compile=True),
-    traced_once(gru_passes.backward, jit_compile=True),
-)
-_CHUNKED = Passes(
-    traced_once(functools.partial(gru_chunks.forward, _WHOLE.forward)),
-    traced_once(functools.partial(gru_chunks.backward, _WHOLE.backward)),
-)
+_WHOLE = passes.traced_once(passes.run, jit_compile=True)
+_CHUNKED = passes.traced_once(functools.partial(chunks.run, _WHOLE))
 
 # A model has few lengths, such as the source's and the target's. More mean that T is changing.
 _MOST_LENGTHS = 2
 _lengths_by_size: dict[Any, set[int | None]] = collections.defaultdict(set)
 
 # The cost of a step on a CPU, in multiplications at "fused"'s rate. docs/engines.md has the source.
-_DISPATCH = 600_000
+_DISPATCH_PER_OP = 40_000
 _WHOLE_SLOWDOWN = 1.15
 _CHUNKED_SLOWDOWN = 2.0
 _RAGGED_SHARE = 0.6
@@ -41,7 +36,7 @@ def obstacle(call: Call) -> str | None:
         return "it needs TensorFlow 2"
     if call.on_npu:
         return "an Ascend NPU does not use XLA"
-    return gru.obstacle(call)
+    return compiled.obstacle(call)
 
 
 def drawback(call: Call) -> str | None:
@@ -56,9 +51,10 @@ def drawback(call: Call) -> str | None:
     if (sequences.static_steps or _FEWEST_STEPS) < _FEWEST_STEPS:
         return "there are too few steps to repay compiling them"
     # Each step costs "fused" its dispatch, and XLA slower arithmetic and the padding.
-    products = max(3 * sequences.static_batch * cell.state_size**2 for cell in gru.cells(call))
+    cost = loop_cost(compiled.step_of(call).program)
+    products, dispatch = sequences.static_batch * cost.products, _DISPATCH_PER_OP * cost.ops
     xla = products * (_WHOLE_SLOWDOWN if _may_compile_whole(call) else _CHUNKED_SLOWDOWN)
-    fused = products * (1 if sequences.lengths is None else _RAGGED_SHARE) + _DISPATCH
+    fused = products * (1 if sequences.lengths is None else _RAGGED_SHARE) + dispatch
     return None if xla < fused else "the steps are large, so arithmetic counts more than dispatch"
 
 
@@ -66,7 +62,15 @@ def run(call: Call) -> tuple[Any, Any]:
     whole = compat.inside_xla() or _may_compile_whole(call)
     if whole:
         _lengths_compiled(call).add(call.sequences.static_steps)
-    return gru.run(call, gru.layer_of(_WHOLE if whole else _CHUNKED, Padded(call.sequences)))
+    return compiled.run(call, functools.partial(_run_step, whole))
+
+
+def _run_step(
+    whole: bool, step: CompiledStep, sequences: Sequences, state: list[tf.Tensor]
+) -> list[tf.Tensor]:
+    layout = layouts.Padded(sequences, 1 if whole else chunks.STEPS)
+    run_pass = _WHOLE if whole else _CHUNKED
+    return layouts.run_step(step, sequences, state, layout, run_pass, run_pass)
 
 
 def _may_compile_whole(call: Call) -> bool:
@@ -76,4 +80,4 @@ def _may_compile_whole(call: Call) -> bool:
 
 
 def _lengths_compiled(call: Call) -> set[int | None]:
-    return _lengths_by_size[call.sequences.static_batch, gru.cells(call)[0].state_size]
+    return _lengths_by_size[call.sequences.static_batch, compiled.step_of(call).program]

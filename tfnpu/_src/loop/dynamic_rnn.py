@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from .. import compat, devices, engines
 from ..cells import protocol
-from ..engines.call import Call, keep_state
+from ..engines.call import Call, first_steps
 from ..engines.sequences import Sequences, swap_time_and_batch
 from .arguments import as_sequences
 from .hook import interceptable
@@ -138,29 +138,21 @@ def _run(
             start = protocol.zero_state(cell, sequences.batch, tf.as_dtype(dtype))
         else:
             start = tf.nest.map_structure(_as_state_tensor, initial_state)
-        call = Call(cell, sequences, start, training, devices.npu_expected())
+        # The engines are spared the case of no steps: they run one of zeros, which is dropped.
+        padded = sequences if sequences.static_steps else sequences.with_a_step()
+        call = Call(cell, padded, start, training, devices.npu_expected())
         protocol.reset_dropout_masks(cell)
         try:
-            outputs, state = _run_any_number_of_steps(call, engine)
+            outputs, state = engines.run(call, engine)
         finally:
             protocol.reset_dropout_masks(cell)
             compat.forget_loop_body(cell)
+        if padded is not sequences:
+            outputs, state = first_steps(sequences.steps, outputs, state, start)
     for leaf in tf.nest.flatten(outputs):
         known = tf.TensorShape([sequences.static_steps, sequences.static_batch])
         leaf.set_shape(known.concatenate(leaf.shape[2:]))
     return outputs, protocol.final_state(cell, state, initial_state)
-
-
-def _run_any_number_of_steps(call: Call, engine: str) -> tuple[Any, Any]:
-    """Engines need at least one step. If there is none, run one of zeros and drop its results."""
-    sequences = call.sequences
-    if sequences.static_steps:
-        return engines.run(call, engine)
-    outputs, state = engines.run(
-        dataclasses.replace(call, sequences=sequences.with_a_step()), engine
-    )
-    outputs = tf.nest.map_structure(lambda leaf: leaf[: sequences.steps], outputs)
-    return outputs, keep_state(tf.greater(sequences.steps, 0), state, call.initial_state)
 
 
 def _as_state_tensor(leaf: Any) -> Any:

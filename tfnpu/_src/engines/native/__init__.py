@@ -1,19 +1,20 @@
-"""CudnnCompatibleGRUCell on the C kernel, as one op for each pass."""
+"""A compiled step on the C kernel, as one op for each pass."""
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import tensorflow as tf
 
 from ... import compat
-from .. import gru, gru_passes
+from ...compiler import CompiledStep, Programs, with_backward
+from .. import compiled
 from ..call import Call
-from ..gru_gradient import Passes
-from ..gru_passes import Operands
-from ..layouts import Padded, WholeBatch
+from ..gradient import Passes, Tensors, differentiable
+from ..graph_ops import layouts
 from ..sequences import Sequences
-from . import library
+from . import encoding, library
 
 
 def obstacle(call: Call) -> str | None:
@@ -23,13 +24,7 @@ def obstacle(call: Call) -> str | None:
         return "it runs on a CPU, not an Ascend NPU"
     if compat.inside_xla():
         return "XLA cannot compile it"
-    reason = gru.obstacle(call)
-    if reason is not None:
-        return reason
-    dtype = compat.compute_dtype(call.cell, call.sequences.inputs.dtype)
-    if dtype != tf.float32:
-        return f"it computes in float32, not {dtype.name}"
-    return "the inputs have no depth" if call.sequences.inputs.shape[2] == 0 else None
+    return compiled.obstacle(call) or encoding.obstacle(compiled.step_of(call).program)
 
 
 def drawback(call: Call) -> str | None:
@@ -41,69 +36,82 @@ def drawback(call: Call) -> str | None:
 
 def run(call: Call) -> tuple[Any, Any]:
     library.follow_threads()
+    return compiled.run(call, functools.partial(_run_step, call.training is not False))
 
-    def layer(*arguments: Any) -> tf.Tensor:
-        ops = _Ops(may_train=call.training is not False)
-        passes = Passes(ops.forward, ops.backward, _in_plain_ops)
-        return gru.layer_of(passes, WholeBatch(call.sequences))(*arguments)
 
-    return gru.run(call, layer)
+def _run_step(
+    may_train: bool, step: CompiledStep, sequences: Sequences, state: list[tf.Tensor]
+) -> list[tf.Tensor]:
+    operands = step.operands(sequences.inputs, state, sequences.steps, sequences.batch)
+    programs = with_backward(step.program, len(operands), step.fixed)
+    steps, lengths = tf.convert_to_tensor(sequences.steps, tf.int32), sequences.lengths
+    lengths = tf.fill([sequences.batch], steps) if lengths is None else lengths
+    ops = _Ops(programs, sequences, may_train)
+    passes = Passes(ops.forward, ops.backward, programs.targets, ops.in_plain_ops)
+    return differentiable(passes, [*operands, steps, lengths])
 
 
 class _Ops:
-    """One layer's two ops.
+    """One call's two ops. Their operands are the program's, then the steps and the lengths.
 
-    Keeping records for the backward op slows inference and takes four times the outputs' memory.
+    Keeping records for the backward op slows inference and takes several times the outputs' memory.
     So in a graph, the forward op keeps them only once a gradient is built. Where that comes too
     late, the backward op computes them again.
     """
 
-    def __init__(self, may_train: bool) -> None:
+    def __init__(self, programs: Programs, sequences: Sequences, may_train: bool) -> None:
         assert isinstance(library.LOADED, library.Kernel)
-        self._ops, self._may_train = library.LOADED.ops, may_train
+        self._ops, self._programs, self._sequences = library.LOADED.ops, programs, sequences
+        self._words = encoding.encode(programs)
         self._eager = tf.executing_eagerly()
+        self._keeps_records = self._eager and may_train
         self._forward_in_graph: tf.Operation | None = None
 
-    def forward(self, operands: Operands, lengths: tf.Tensor) -> tuple[tf.Tensor, Any]:
-        keeps_records = self._eager and self._may_train
-        outputs, records = self._ops.tfnpu_gru(*operands, lengths, int(keeps_records))
-        units = operands.state.shape.as_list()[1]
-        outputs.set_shape(operands.inputs.shape[:2].concatenate([units]))
-        records.set_shape([None, 4 * units])
-        self._forward_in_graph = None if self._eager else outputs.op
-        return outputs, (outputs, records)
+    def forward(self, operands: Tensors) -> tuple[Tensors, Any]:
+        *operands, steps, lengths = operands
+        program = self._programs.forward
+        results, records = self._ops.tfnpu_rnn(
+            self._words.forward,
+            steps,
+            lengths,
+            _as_floats(operands),
+            result_count=len(program.outputs) + len(program.updates),
+            keeps_records=int(self._keeps_records),
+        )
+        compiled.set_shapes(program, self._sequences, results)
+        self._forward_in_graph = None if self._eager else records.op
+        return results, records
 
-    def backward(
-        self, operands: Operands, lengths: tf.Tensor, saved: Any, d_outputs: tf.Tensor
-    ) -> Operands:
+    def backward(self, operands: Tensors, records: tf.Tensor, upstream: Tensors) -> Tensors:
         if self._eager and not tf.executing_eagerly():  # Nobody has asked for the op in a graph.
-            return _gradient_in_plain_ops(operands, lengths, d_outputs)
+            return self._gradient_in_plain_ops(operands, upstream)
         if self._forward_in_graph is not None:
-            # Private: no public API changes an attribute of an op that is already in a graph.
-            self._forward_in_graph._set_attr("keeps_records", tf.compat.v1.AttrValue(i=1))
+            compat.set_attribute(self._forward_in_graph, "keeps_records", 1)
             self._forward_in_graph = None
-        return Operands(*self._ops.tfnpu_gru_grad(*operands, lengths, *saved, d_outputs))
+        *operands, steps, lengths = operands
+        return self._ops.tfnpu_rnn_grad(
+            self._words.forward,
+            steps,
+            lengths,
+            [*_as_floats(operands), *upstream],
+            self._words.backward,
+            records,
+            result_count=len(self._programs.targets),
+        )
+
+    def in_plain_ops(self, operands: Tensors) -> Tensors:
+        program = self._programs.forward._replace(records=())
+        return layouts.run_plainly(program, operands[:-2], self._layout(operands))
+
+    def _gradient_in_plain_ops(self, operands: Tensors, upstream: Tensors) -> Tensors:
+        layout = self._layout(operands)
+        return layouts.run_backward(self._programs, operands[:-2], upstream, layout)
+
+    def _layout(self, operands: Tensors) -> layouts.Packed:
+        steps, lengths = operands[-2:]
+        return layouts.Packed(Sequences(None, steps, tf.size(lengths), lengths))
 
 
-def _padded(inputs: tf.Tensor, lengths: tf.Tensor) -> Padded:
-    known = inputs.shape.as_list()[:2]
-    steps, batch = (tf.shape(inputs)[axis] if n is None else n for axis, n in enumerate(known))
-    return Padded(Sequences(inputs, steps, batch, lengths))
-
-
-def _in_plain_ops(operands: Operands, lengths: tf.Tensor) -> tuple[tf.Tensor, Any]:
-    layout = _padded(operands.inputs, lengths)
-    rows, saved = gru_passes.forward(
-        operands._replace(inputs=layout.rows(operands.inputs)), layout.counts
-    )
-    return layout.outputs(rows), saved
-
-
-def _gradient_in_plain_ops(
-    operands: Operands, lengths: tf.Tensor, d_outputs: tf.Tensor
-) -> Operands:
-    layout = _padded(operands.inputs, lengths)
-    in_rows = operands._replace(inputs=layout.rows(operands.inputs))
-    _, saved = gru_passes.forward(in_rows, layout.counts)
-    gradients = gru_passes.backward(in_rows, layout.counts, saved, layout.rows(d_outputs))
-    return gradients._replace(inputs=layout.outputs(gradients.inputs))
+def _as_floats(operands: Tensors) -> list[tf.Tensor]:
+    """The kernel holds a boolean as 0 or 1."""
+    return [tf.cast(operand, tf.float32) for operand in operands]

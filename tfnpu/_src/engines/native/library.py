@@ -1,8 +1,9 @@
-"""Loads the optional C kernel. Its source is in `kernel/`; start reading at `gru.h`."""
+"""Loads the optional C kernel. Its source is in `kernel/`; start reading at `program.h`."""
 
 from __future__ import annotations
 
 import ctypes
+import os
 import sys
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -44,6 +45,17 @@ def _load() -> Kernel | Missing:
     except (OSError, tf.errors.OpError) as error:
         return Missing(f"its C kernel does not load ({error}; install tfnpu again on this machine)")
     library.tfnpu_instruction_set.restype = ctypes.c_char_p
+    library.tfnpu_use_instruction_set.restype = ctypes.c_bool
+    wanted = os.environ.get("TFNPU_INSTRUCTION_SET", "").strip().lower()
+    if (
+        wanted
+        and library.tfnpu_instruction_set()
+        and not library.tfnpu_use_instruction_set(wanted.encode())
+    ):
+        return Missing(
+            f"TFNPU_INSTRUCTION_SET is {wanted!r}, which this CPU lacks (unset it, or set it to "
+            "avx512, avx2 or baseline)"
+        )
     instruction_set = library.tfnpu_instruction_set()
     if instruction_set is None:
         return Missing("its C kernel did not find the C API of this TensorFlow build")

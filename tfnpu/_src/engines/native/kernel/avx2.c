@@ -1,5 +1,5 @@
-// The passes for AVX2. A tile of 6 by 2 vectors, and its operands, fill the 16 registers.
-#include "gru.h"
+// The interpreter for AVX2. A tile of 6 by 2 vectors, and its operands, fill the 16 registers.
+#include "kernel.h"
 
 #ifdef __x86_64__
 #define KERNEL static __attribute__((target("avx2,fma")))
@@ -7,8 +7,7 @@
 #define TILE_ROWS 6
 #define TILE_VECTORS 2
 
-#include "backward.h"
-#include "forward.h"
+#include "interpreter.h"
 
-const Passes avx2_passes = {"avx2", forward, backward};
+const Interpreter avx2_interpreter = {"avx2", interpret};
 #endif

@@ -1,5 +1,5 @@
-// The passes for AVX-512. A tile of 6 by 4 vectors, and its operands, fill the 32 registers.
-#include "gru.h"
+// The interpreter for AVX-512. A tile of 6 by 4 vectors, and its operands, fill the 32 registers.
+#include "kernel.h"
 
 #ifdef __x86_64__
 #define KERNEL static __attribute__((target("avx512f,fma")))
@@ -7,8 +7,7 @@
 #define TILE_ROWS 6
 #define TILE_VECTORS 4
 
-#include "backward.h"
-#include "forward.h"
+#include "interpreter.h"
 
-const Passes avx512_passes = {"avx512", forward, backward};
+const Interpreter avx512_interpreter = {"avx512", interpret};
 #endif

@@ -1,4 +1,4 @@
-// The passes for the vectors that every 64-bit CPU has: SSE2 or NEON.
+// The interpreter for the vectors that every 64-bit CPU has: SSE2 or NEON.
 #define KERNEL static
 #define LANES 4
 #define TILE_ROWS 5
@@ -8,7 +8,6 @@
 #define TILE_VECTORS 2
 #endif
 
-#include "backward.h"
-#include "forward.h"
+#include "interpreter.h"
 
-const Passes baseline_passes = {"baseline", forward, backward};
+const Interpreter baseline_interpreter = {"baseline", interpret};

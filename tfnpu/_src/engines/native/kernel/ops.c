@@ -1,161 +1,175 @@
-// The kernel as two TensorFlow ops, which check all that the kernel trusts.
+// The kernel as TensorFlow ops.
 //
 // Saved graphs name these ops, so their inputs, outputs and attributes must stay as they are.
-#include <inttypes.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "gru.h"
+#include "first_gru.h"
 #include "tensorflow_api.h"
 
 #define EXPORTED __attribute__((visibility("default")))
 
-// TfnpuGru takes the operands and the lengths. TfnpuGruGrad takes all of these.
-enum { INPUTS, STATE, OPERANDS = 9, LENGTHS = OPERANDS, OUTPUTS, RECORDS, D_OUTPUTS, ARGUMENTS };
-
-// A shape has a letter for each axis: see `size_of`.
-static const struct {
-  const char *name, *shape;
-} arguments[ARGUMENTS] = {
-    {"inputs", "TBD"},           {"state", "BU"},
-    {"input_gate_kernel", "DG"}, {"state_gate_kernel", "UG"},
-    {"gate_bias", "G"},          {"input_kernel", "DU"},
-    {"state_kernel", "UU"},      {"input_bias", "U"},
-    {"state_bias", "U"},         {"lengths", "B"},
-    {"outputs", "TBU"},          {"records", "NR"},
-    {"d_outputs", "TBU"},
-};
-
 static _Atomic int threads = 1;
-static const Passes *_Atomic passes;
+static const Interpreter *_Atomic interpreter;
 
 EXPORTED void tfnpu_set_threads(int count) { threads = count; }
 
 // NULL unless the ops are registered.
-EXPORTED const char *tfnpu_instruction_set(void) { return passes ? passes->name : NULL; }
+EXPORTED const char *tfnpu_instruction_set(void) { return interpreter ? interpreter->name : NULL; }
 
+// Returns whether this CPU has it.
+EXPORTED bool tfnpu_use_instruction_set(const char *name) {
+  for (int rank = 0; available_interpreter(rank); rank++) {
+    if (!strcmp(available_interpreter(rank)->name, name)) {
+      interpreter = available_interpreter(rank);
+      return true;
+    }
+  }
+  return false;
+}
+
+// One run of an op.
 typedef struct {
   Context *context;
   Status *status;
-  Tensor *tensors[ARGUMENTS + OPERANDS];  // The inputs, and then the outputs.
-  Gru gru;
-  Index recorded_rows;
-} Call;
+  Error error;
+  Arena arena;
+  Index input_count;
+  Tensor **tensors;
+  Array *inputs;
+} OpCall;
 
-static bool failed(const Call *call) { return tf.GetCode(call->status) != OK; }
-
-__attribute__((format(printf, 3, 4))) static void fail(Call *call, int code, const char *format,
-                                                       ...) {
-  char message[200];
-  va_list values;
-  va_start(values, format);
-  vsnprintf(message, sizeof message, format, values);
-  va_end(values);
-  if (!failed(call)) tf.SetStatus(call->status, code, message);
+static bool is_going_well(const OpCall *op) {
+  return op->error.kind == NO_ERROR && tf.GetCode(op->status) == OK;
 }
 
-static int64_t size_of(const Call *call, char axis) {
-  switch (axis) {
-    case 'T': return call->gru.steps;
-    case 'B': return call->gru.batch;
-    case 'D': return call->gru.depth;
-    case 'U': return call->gru.units;
-    case 'G': return 2 * (uint64_t)call->gru.units;  // Unsigned, as an empty tensor may be vast.
-    case 'R': return RECORD_PARTS * (uint64_t)call->gru.units;
-    default: return call->recorded_rows;
+static bool begin(OpCall *op, Context *context) {
+  *op = (OpCall){.context = context, .status = tf.NewStatus(), .arena = {.error = &op->error}};
+  const Index count = tf.NumInputs(context);
+  op->tensors = allocate(&op->arena, count, sizeof(Tensor *));
+  op->inputs = allocate(&op->arena, count, sizeof(Array));
+  while (op->input_count < count && is_going_well(op)) {
+    Tensor *tensor = NULL;
+    tf.GetInput(context, op->input_count, &tensor, op->status);
+    if (!tensor) break;
+    Array array = {tf.TensorData(tensor), tf.NumDims(tensor), {0}};
+    for (int axis = 0; axis < smaller(array.rank, 3); axis++)
+      array.sizes[axis] = tf.Dim(tensor, axis);
+    op->tensors[op->input_count] = tensor;
+    op->inputs[op->input_count++] = array;
   }
+  return is_going_well(op);
 }
 
-static void check_ranks(Call *call, int count) {
-  for (int n = 0; n < count; n++) {
-    int rank = tf.NumDims(call->tensors[n]), wanted = strlen(arguments[n].shape);
-    if (rank != wanted) {
-      fail(call, INVALID_ARGUMENT, "%s must have rank %d, but has %d", arguments[n].name, wanted,
-           rank);
-    }
+static void finish(OpCall *op) {
+  if (op->error.kind != NO_ERROR) {
+    const int code = op->error.kind == NO_MEMORY ? RESOURCE_EXHAUSTED : INVALID_ARGUMENT;
+    tf.SetStatus(op->status, code, op->error.message);
   }
+  if (tf.GetCode(op->status) != OK) tf.OpKernelContext_Failure(op->context, op->status);
+  for (Index n = 0; n < op->input_count; n++) tf.DeleteTensor(op->tensors[n]);
+  release(&op->arena);
+  tf.DeleteStatus(op->status);
 }
 
-static void check_sizes(Call *call, int count) {
-  if (call->gru.depth < 1 || call->gru.units < 1) {
-    fail(call, INVALID_ARGUMENT, "inputs and state must each be at least one value wide");
-  }
-  for (int n = 0; n < count; n++) {
-    for (int axis = 0; arguments[n].shape[axis]; axis++) {
-      int64_t size = tf.Dim(call->tensors[n], axis);
-      int64_t wanted = size_of(call, arguments[n].shape[axis]);
-      if (size != wanted) {
-        fail(call, INVALID_ARGUMENT, "axis %d of %s must have size %" PRId64 ", but has %" PRId64,
-             axis, arguments[n].name, wanted, size);
-      }
-    }
-  }
+static bool has_rank(OpCall *op, Index input, int rank, const char *name) {
+  return op->inputs[input].rank == rank ||
+         refuse(&op->error, "%s must have rank %d, but has %d", name, rank, op->inputs[input].rank);
 }
 
-static Operands operands_in(Tensor *const *tensors) {
-  float *at[OPERANDS];
-  for (int n = 0; n < OPERANDS; n++) at[n] = tf.TensorData(tensors[n]);
-  return (Operands){at[0], at[1], at[2], at[3], at[4], at[5], at[6], at[7], at[8]};
+static Words words_in(const Array *array) {
+  return (Words){(int32_t *)array->data, array->sizes[0]};
 }
 
-// Fills `call->gru` from the first `count` inputs. Returns the sum of the lengths.
-static Index read_inputs(Call *call, int count) {
-  Tensor **tensors = call->tensors;
-  for (int n = 0; n < count && !failed(call); n++) {
-    tf.GetInput(call->context, n, &tensors[n], call->status);
-  }
-  if (!failed(call)) check_ranks(call, count);
-  if (failed(call)) return 0;
-  call->gru = (Gru){
-      .steps = tf.Dim(tensors[INPUTS], 0),
-      .batch = tf.Dim(tensors[INPUTS], 1),
-      .depth = tf.Dim(tensors[INPUTS], 2),
-      .units = tf.Dim(tensors[STATE], 1),
-      .lengths = tf.TensorData(tensors[LENGTHS]),
-      .operands = operands_in(tensors),
-      .threads = threads,
-  };
-  if (count > RECORDS) call->recorded_rows = tf.Dim(tensors[RECORDS], 0);
-  check_sizes(call, count);
-  Index total = 0;
-  for (Index n = 0; n < call->gru.batch && !failed(call); n++) {
-    Index length = call->gru.lengths[n];
-    if (length < 0 || length > call->gru.steps) {
-      fail(call, INVALID_ARGUMENT, "lengths[%td] must be from 0 to %td, but is %td", n,
-           call->gru.steps, length);
-    }
-    total += length;
-  }
-  return total;
+static void give_back_tensor(void *data, size_t bytes, void *unused) {
+  (void)bytes, (void)unused;
+  give_back_memory(data);
 }
 
-static float *add_output(Call *call, int number, const char *shape) {
-  if (failed(call)) return NULL;
-  int64_t sizes[3];
+// TensorFlow takes over the array's memory.
+static void set_output(OpCall *op, Index n, Array array) {
   size_t bytes = sizeof(float);
-  int rank = 0;
-  for (; shape[rank]; rank++) bytes *= sizes[rank] = size_of(call, shape[rank]);
+  for (int axis = 0; axis < array.rank; axis++) bytes *= array.sizes[axis];
   Tensor *tensor =
-      tf.AllocateOutput(call->context, number, FLOAT32, sizes, rank, bytes, call->status);
-  call->tensors[ARGUMENTS + number] = tensor;
-  if (!tensor || (bytes && !tf.TensorData(tensor))) {
-    fail(call, RESOURCE_EXHAUSTED, "no memory for an output of %zu bytes", bytes);
-    return NULL;
+      tf.NewTensor(FLOAT32, array.sizes, array.rank, array.data, bytes, give_back_tensor, NULL);
+  if (!tensor) {
+    refuse(&op->error, "TensorFlow refuses the shape of result %td", n);
+    return;
   }
-  // TensorFlow 2 has done this, and aborts if it is done again.
-  if (tf.is_version_1) tf.SetOutput(call->context, number, tensor, call->status);
-  return tf.TensorData(tensor);
+  if (is_going_well(op)) tf.SetOutput(op->context, n, tensor, op->status);
+  tf.DeleteTensor(tensor);
 }
 
-static void finish(Call *call, bool had_memory) {
-  if (!had_memory) fail(call, RESOURCE_EXHAUSTED, "no memory for the GRU; try a smaller batch");
-  if (failed(call)) tf.OpKernelContext_Failure(call->context, call->status);
-  for (int n = 0; n < ARGUMENTS + OPERANDS; n++) {
-    if (call->tensors[n]) tf.DeleteTensor(call->tensors[n]);
+static bool run(OpCall *op, Call *call, const Array *lengths) {
+  call->batch = lengths->sizes[0];
+  call->lengths = (int32_t *)lengths->data;
+  call->threads = threads;
+  call->results = allocate(&op->arena, call->result_count, sizeof(Array));
+  return is_going_well(op) && run_call(call, interpreter, &op->error);
+}
+
+// TfnpuRnn takes a program, the steps, the lengths and the operands. TfnpuRnnGrad takes the same,
+// with the results' gradients as further operands, and then a backward program and the records.
+static void compute_rnn(bool is_backward, bool keeps_records, Context *context) {
+  enum { PROGRAM, STEPS, LENGTHS, OPERANDS };
+  OpCall op;
+  if (begin(&op, context) && has_rank(&op, PROGRAM, 1, "program") &&
+      has_rank(&op, STEPS, 0, "steps") && has_rank(&op, LENGTHS, 1, "lengths") &&
+      (!is_backward || has_rank(&op, op.input_count - 2, 1, "backward_program"))) {
+    Call call = {
+        .forward = words_in(&op.inputs[PROGRAM]),
+        .is_backward = is_backward,
+        .keeps_records = keeps_records,
+        .steps = *(int32_t *)op.inputs[STEPS].data,
+        .operands = op.inputs + OPERANDS,
+        .operand_count = op.input_count - OPERANDS - (is_backward ? 2 : 0),
+        .result_count = tf.NumOutputs(context) - !is_backward,
+    };
+    if (is_backward) {
+      call.backward = words_in(&op.inputs[op.input_count - 2]);
+      call.records = op.inputs[op.input_count - 1];
+    }
+    if (run(&op, &call, &op.inputs[LENGTHS])) {
+      for (Index n = 0; n < call.result_count; n++) set_output(&op, n, call.results[n]);
+      if (!is_backward) set_output(&op, call.result_count, call.records);
+    }
   }
-  tf.DeleteStatus(call->status);
+  finish(&op);
+}
+
+// TfnpuGru takes the operands and the lengths. TfnpuGruGrad also takes the forward op's outputs and
+// records, and the outputs' gradient. The records are always empty, and are computed again.
+static void compute_gru(bool is_backward, Context *context) {
+  enum { INPUTS, STATE, LENGTHS = GRU_OPERANDS, D_OUTPUTS = LENGTHS + 3 };
+  OpCall op;
+  if (begin(&op, context) && has_rank(&op, INPUTS, 3, "inputs") &&
+      has_rank(&op, STATE, 2, "state") && has_rank(&op, LENGTHS, 1, "lengths")) {
+    // A width that is too large stays too large, so the program's check refuses it.
+    const int32_t depth = smaller(op.inputs[INPUTS].sizes[2], MOST_WIDTH + 1);
+    const int32_t units = smaller(op.inputs[STATE].sizes[1], MOST_WIDTH + 1);
+    const Array lengths = op.inputs[LENGTHS];
+    if (is_backward) op.inputs[GRU_OPERANDS] = op.inputs[D_OUTPUTS];
+    int32_t forward[GRU_WORDS], backward[GRU_WORDS];
+    Call call = {
+        .forward = gru_program(false, depth, units, forward),
+        .backward = gru_program(true, depth, units, backward),
+        .is_backward = is_backward,
+        .steps = op.inputs[INPUTS].sizes[0],
+        .operands = op.inputs,
+        .operand_count = GRU_OPERANDS + is_backward,
+        .result_count = is_backward ? GRU_OPERANDS : 2,
+        .records = {.rank = 2},
+    };
+    if (run(&op, &call, &lengths)) {
+      if (!is_backward) {
+        give_back_memory(call.results[1].data);
+        call.results[1] = (Array){call.records.data, 2, {0, 4 * units}};
+      }
+      for (Index n = 0; n < call.result_count; n++) set_output(&op, n, call.results[n]);
+    }
+  }
+  finish(&op);
 }
 
 // The forward kernel's only state is a flag, so any pointer but NULL stands for true.
@@ -167,87 +181,67 @@ static void *read_keeps_records(Construction *construction) {
   return keeps_records ? &tf : NULL;
 }
 
-static void compute_forward(void *keeps_records, Context *context) {
-  Call call = {.context = context, .status = tf.NewStatus()};
-  Index rows = read_inputs(&call, LENGTHS + 1);
-  call.recorded_rows = keeps_records ? rows : 0;
-  call.gru.outputs = add_output(&call, 0, arguments[OUTPUTS].shape);
-  float *records = add_output(&call, 1, arguments[RECORDS].shape);
-  call.gru.records = keeps_records ? records : NULL;
-  finish(&call, !failed(&call) && passes->forward(&call.gru));
+static void rnn(void *keeps_records, Context *context) {
+  compute_rnn(false, keeps_records, context);
 }
-
-// For a forward op that kept no records. The input `outputs` is not ours to write.
-static bool backward_from_scratch(Gru gru, Index rows, const float *d_outputs,
-                                  const Operands *gradients) {
-  gru.outputs = malloc(gru.steps * gru.batch * gru.units * sizeof(float));
-  gru.records = malloc(rows * RECORD_PARTS * gru.units * sizeof(float));
-  bool done = gru.outputs && gru.records && passes->forward(&gru) &&
-              passes->backward(&gru, d_outputs, gradients);
-  free(gru.outputs);
-  free(gru.records);
-  return done;
+static void rnn_grad(void *unused, Context *context) {
+  (void)unused, compute_rnn(true, false, context);
 }
+static void gru(void *unused, Context *context) { (void)unused, compute_gru(false, context); }
+static void gru_grad(void *unused, Context *context) { (void)unused, compute_gru(true, context); }
 
-static void compute_backward(void *unused, Context *context) {
-  (void)unused;
-  Call call = {.context = context, .status = tf.NewStatus()};
-  Index rows = read_inputs(&call, ARGUMENTS);
-  if (call.recorded_rows != 0 && call.recorded_rows != rows) {
-    fail(&call, INVALID_ARGUMENT, "records must have %td rows or none, but has %td", rows,
-         call.recorded_rows);
-  }
-  for (int n = 0; n < OPERANDS; n++) add_output(&call, n, arguments[n].shape);
-  bool done = false;
-  if (!failed(&call)) {
-    Operands gradients = operands_in(call.tensors + ARGUMENTS);
-    const float *d_outputs = tf.TensorData(call.tensors[D_OUTPUTS]);
-    call.gru.outputs = tf.TensorData(call.tensors[OUTPUTS]);
-    call.gru.records = tf.TensorData(call.tensors[RECORDS]);
-    done = call.recorded_rows == rows
-               ? passes->backward(&call.gru, d_outputs, &gradients)
-               : backward_from_scratch(call.gru, rows, d_outputs, &gradients);
-  }
-  finish(&call, done);
-}
+#define RNN_INPUTS "program: int32,steps: int32,lengths: int32,operands: N * float"
+#define RNN_ATTRIBUTES "N: int >= 0,result_count: int >= 0"
+#define GRU_OPERAND_LIST(d)                                                      \
+  d "inputs: float," d "state: float," d "input_gate_kernel: float," d           \
+    "state_gate_kernel: float," d "gate_bias: float," d "input_kernel: float," d \
+    "state_kernel: float," d "input_bias: float," d "state_bias: float"
+#define GRU_INPUTS GRU_OPERAND_LIST("") ",lengths: int32"
+#define GRU_OUTPUTS "outputs: float,records: float"
 
-static void declare(void (*add)(OpBuilder *, const char *), OpBuilder *op, const char *prefix,
-                    int first, int end) {
-  for (int n = first; n < end; n++) {
-    char text[64];
-    snprintf(text, sizeof text, "%s%s: %s", prefix, arguments[n].name,
-             n == LENGTHS ? "int32" : "float");
-    add(op, text);
-  }
-}
+// `keeps_records` is an int, because TensorFlow 1.15's C API cannot read a bool.
+static const struct {
+  const char *name, *inputs, *outputs, *attributes;
+  void *(*create)(Construction *);
+  void (*compute)(void *, Context *);
+} definitions[] = {
+    {"TfnpuRnn", RNN_INPUTS, "results: result_count * float,records: float",
+     RNN_ATTRIBUTES ",keeps_records: int", read_keeps_records, rnn},
+    {"TfnpuRnnGrad", RNN_INPUTS ",backward_program: int32,records: float",
+     "results: result_count * float", RNN_ATTRIBUTES, NULL, rnn_grad},
+    {"TfnpuGru", GRU_INPUTS, GRU_OUTPUTS, "keeps_records: int", NULL, gru},
+    {"TfnpuGruGrad", GRU_INPUTS "," GRU_OUTPUTS ",d_outputs: float", GRU_OPERAND_LIST("d_"), "",
+     NULL, gru_grad},
+};
 
-static bool register_op(const char *name, OpBuilder *op, void *(*create)(Construction *),
-                        void (*compute)(void *, Context *)) {
-  Status *status = tf.NewStatus();
-  tf.OpDefinitionBuilderSetShapeInferenceFunction(op, tf.ShapeInferenceContextSetUnknownShape);
-  tf.RegisterOpDefinition(op, status);
-  if (tf.GetCode(status) == OK) {
-    tf.RegisterKernelBuilder(name, tf.NewKernelBuilder(name, "CPU", create, compute, NULL), status);
+static void declare(void (*add)(OpBuilder *, const char *), OpBuilder *op, const char *list) {
+  while (*list) {
+    char item[64];
+    const int length = strcspn(list, ",");
+    snprintf(item, sizeof item, "%.*s", length, list);
+    add(op, item);
+    list += length + (list[length] == ',');
   }
-  bool registered = tf.GetCode(status) == OK;
-  tf.DeleteStatus(status);
-  return registered;
 }
 
 // tf.load_op_library takes the ops that a library registers while it loads.
 __attribute__((constructor)) static void register_ops(void) {
   if (!find_tensorflow()) return;
-  OpBuilder *forward = tf.NewOpDefinitionBuilder("TfnpuGru");
-  declare(tf.OpDefinitionBuilderAddInput, forward, "", 0, LENGTHS + 1);
-  declare(tf.OpDefinitionBuilderAddOutput, forward, "", OUTPUTS, RECORDS + 1);
-  tf.OpDefinitionBuilderAddAttr(forward, "keeps_records: int");  // 1.15 cannot read a bool.
-
-  OpBuilder *backward = tf.NewOpDefinitionBuilder("TfnpuGruGrad");
-  declare(tf.OpDefinitionBuilderAddInput, backward, "", 0, ARGUMENTS);
-  declare(tf.OpDefinitionBuilderAddOutput, backward, "d_", 0, OPERANDS);
-
-  if (register_op("TfnpuGru", forward, read_keeps_records, compute_forward) &&
-      register_op("TfnpuGruGrad", backward, NULL, compute_backward)) {
-    passes = available_passes(0);
+  Status *status = tf.NewStatus();
+  for (size_t n = 0; n < sizeof definitions / sizeof *definitions; n++) {
+    const char *name = definitions[n].name;
+    OpBuilder *op = tf.NewOpDefinitionBuilder(name);
+    declare(tf.OpDefinitionBuilderAddInput, op, definitions[n].inputs);
+    declare(tf.OpDefinitionBuilderAddOutput, op, definitions[n].outputs);
+    declare(tf.OpDefinitionBuilderAddAttr, op, definitions[n].attributes);
+    tf.OpDefinitionBuilderSetShapeInferenceFunction(op, tf.ShapeInferenceContextSetUnknownShape);
+    tf.RegisterOpDefinition(op, status);
+    if (tf.GetCode(status) != OK) break;
+    tf.RegisterKernelBuilder(
+        name, tf.NewKernelBuilder(name, "CPU", definitions[n].create, definitions[n].compute, NULL),
+        status);
+    if (tf.GetCode(status) != OK) break;
   }
+  if (tf.GetCode(status) == OK) interpreter = available_interpreter(0);
+  tf.DeleteStatus(status);
 }

@@ -1,10 +1,12 @@
-// The matrix product, which is nearly all of a GRU's time.
+// The matrix product, which is nearly all of an RNN's time.
 #pragma once
 
 #include "vectors.h"
-#include "work.h"
 
-enum { PANEL = TILE_VECTORS * LANES };
+enum {
+  PANEL = TILE_VECTORS * LANES,
+  DEPTH_BLOCK = 256,  // A product takes this many rows of a panel at a time, to keep them in L1.
+};
 
 // A product's right side, as panels of PANEL columns. Each row of a panel is whole vectors.
 typedef struct {
@@ -13,36 +15,44 @@ typedef struct {
 } Panels;
 
 // Room for a copy in which each panel is read front to back.
-KERNEL Panels packed(float *at, Index depth, Index width) {
-  return (Panels){at, depth, width, PANEL, depth * PANEL};
-}
-
 KERNEL Panels allocate_packed(Arena *arena, Index depth, Index width) {
-  return packed(allocate(arena, depth * parts(width, PANEL) * PANEL, sizeof(float)), depth, width);
+  const Index panel = times(depth, PANEL);
+  float *at = allocate(arena, times(panel, parts(width, PANEL)), sizeof(float));
+  return (Panels){at, depth, width, PANEL, panel};
 }
 
 // The matrix where it lies. `width` must be a multiple of LANES.
-KERNEL Panels unpacked(Rows matrix, Index depth, Index width) {
-  return (Panels){matrix.at, depth, width, matrix.stride, PANEL};
+KERNEL Panels unpacked(float *matrix, Index depth, Index width) {
+  return (Panels){matrix, depth, width, width, PANEL};
 }
 
-KERNEL void pack(Panels target, Rows source) {
-  for (Index k = 0; k < target.depth; k++) {
-    const float *from = row(source, k);
-    for (Index column = 0; column < target.width; column += LANES) {
-      float *to = target.at + column / PANEL * target.panel_stride + k * PANEL + column % PANEL;
-      store(to, LANES, load(from + column, target.width - column));
-    }
+INLINE void pack_row(Panels target, Index k, const float *source) {
+  float *to = target.at + k * PANEL;
+  Index column = 0;
+  for (; column + PANEL <= target.width; column += PANEL, to += target.panel_stride) {
+    UNROLLED for (int v = 0; v < PANEL; v += LANES)
+        store(to + v, LANES, load(source + column + v, LANES));
+  }
+  for (; column < target.width; column += LANES, to += LANES) {
+    store(to, LANES, load(source + column, target.width - column));
   }
 }
 
-KERNEL void pack_transposed(Panels target, Rows source) {
-  for (Index column = 0; column < target.width; column += LANES) {
-    float *to = target.at + column / PANEL * target.panel_stride + column % PANEL;
-    Index count = smaller(LANES, target.width - column);
-    for (Index k = 0; k < target.depth; k++, to += PANEL) {
-      store(to, LANES, (Vector){0});
-      for (Index lane = 0; lane < count; lane++) to[lane] = row(source, column + lane)[k];
+KERNEL void pack(Panels target, const float *source) {
+  for (Index k = 0; k < target.depth; k++) pack_row(target, k, source + k * target.width);
+}
+
+KERNEL void pack_transposed(Panels target, const float *source) {
+  for (Index column = 0; column < target.width; column += PANEL) {
+    const Index count = smaller(PANEL, target.width - column);
+    for (Index first = 0; first < target.depth; first += DEPTH_BLOCK) {
+      const Index depth = smaller(DEPTH_BLOCK, target.depth - first);
+      float *to = target.at + column / PANEL * target.panel_stride + first * PANEL;
+      if (count < PANEL) memset(to, 0, depth * PANEL * sizeof(float));
+      for (Index lane = 0; lane < count; lane++) {
+        const float *from = source + (column + lane) * target.depth + first;
+        UNROLLED for (Index k = 0; k < depth; k++) to[k * PANEL + lane] = from[k];
+      }
     }
   }
 }
@@ -50,7 +60,7 @@ KERNEL void pack_transposed(Panels target, Rows source) {
 // Some rows of the result in one panel's columns, or one row in those of several panels.
 typedef struct {
   float *results[TILE_ROWS];
-  const float *left[TILE_ROWS];
+  const float *addends[TILE_ROWS], *left[TILE_ROWS];
   const float *panel;
   Index step, row_stride, panel_stride, depth, width;
   bool adds;
@@ -58,7 +68,6 @@ typedef struct {
 
 // All but `tile` are constants, so the inner loops unroll and the sums stay in registers.
 INLINE void multiply_tile(const Tile *tile, int rows, int vectors, bool rows_are_panels) {
-#define UNROLLED _Pragma("GCC unroll 8")
   Vector sums[TILE_ROWS][TILE_VECTORS];
   UNROLLED for (int r = 0; r < rows; r++) {
     UNROLLED for (int v = 0; v < vectors; v++) {
@@ -79,7 +88,8 @@ INLINE void multiply_tile(const Tile *tile, int rows, int vectors, bool rows_are
     UNROLLED for (int v = 0; v < vectors; v++) {
       float *result = tile->results[r] + v * LANES;
       Index count = v + 1 < vectors ? LANES : tile->width - v * LANES;
-      store(result, count, tile->adds ? load(result, count) + sums[r][v] : sums[r][v]);
+      const Vector addend = tile->adds ? load(tile->addends[r] + v * LANES, count) : (Vector){0};
+      store(result, count, addend + sums[r][v]);
     }
   }
 }
@@ -97,12 +107,17 @@ KERNEL __attribute__((noinline)) void multiply_any_tile(const Tile *tile, Index 
 
 // One row in one panel has too few sums to hide the latency of adding, and skips through unpacked
 // weights. So it takes several whole panels at once. Returns the first column that is left.
-KERNEL __attribute__((noinline)) Index multiply_row(Tile tile, float *result, Panels right) {
+KERNEL __attribute__((noinline)) Index multiply_row(Tile tile, Panels right) {
   _Static_assert(TILE_ROWS >= 4, "each panel takes one of a tile's rows");
+  float *result = tile.results[0];
+  const float *addend = tile.addends[0];
   Index column = 0;
   for (Index panels; (panels = smaller((right.width - column) / PANEL, 4)) > 1;) {
     tile.panel = right.at + column / PANEL * right.panel_stride;
-    for (Index n = 0; n < panels; n++, column += PANEL) tile.results[n] = result + column;
+    for (Index n = 0; n < panels; n++, column += PANEL) {
+      tile.results[n] = result + column;
+      tile.addends[n] = addend + column;
+    }
     if (panels == 2) multiply_tile(&tile, 2, TILE_VECTORS, true);
     if (panels == 3) multiply_tile(&tile, 3, TILE_VECTORS, true);
     if (panels == 4) multiply_tile(&tile, 4, TILE_VECTORS, true);
@@ -110,20 +125,20 @@ KERNEL __attribute__((noinline)) Index multiply_row(Tile tile, float *result, Pa
   return column;
 }
 
-typedef enum { OVERWRITE, ADD } Mode;
-
-// `count` rows of `left` times `right`. The values within a row of `left` are `step` apart.
-KERNEL void multiply(Rows results, Mode mode, Rows left, Index step, Index count, Panels right) {
+KERNEL void multiply_block(Rows results, Rows addends, Rows left, Index step, Index count,
+                           Panels right) {
   Tile tile = {.step = step,
                .row_stride = right.row_stride,
                .panel_stride = right.panel_stride,
                .depth = right.depth,
                .width = PANEL,
-               .adds = mode == ADD};
+               .adds = addends.at != NULL};
+  if (!tile.adds) addends = results;
   Index column = 0;
   if (count == 1) {
+    tile.results[0] = row(results, 0), tile.addends[0] = row(addends, 0);
     tile.left[0] = row(left, 0);
-    column = multiply_row(tile, row(results, 0), right);
+    column = multiply_row(tile, right);
   }
   for (; column < right.width; column += PANEL) {
     tile.panel = right.at + column / PANEL * right.panel_stride;
@@ -134,9 +149,23 @@ KERNEL void multiply(Rows results, Mode mode, Rows left, Index step, Index count
       if (rows > TILE_ROWS) rows -= rows / 2;
       for (Index r = 0; r < rows; r++) {
         tile.results[r] = row(results, first + r) + column;
+        tile.addends[r] = row(addends, first + r) + column;
         tile.left[r] = row(left, first + r);
       }
       multiply_any_tile(&tile, rows);
     }
+  }
+}
+
+// `count` rows of `left` times `right`, plus `addends` if they are anywhere. The values within a
+// row of `left` are `step` apart.
+KERNEL void multiply(Rows results, Rows addends, Rows left, Index step, Index count, Panels right) {
+  for (Index rest = right.depth;; addends = results) {
+    right.depth = rest > DEPTH_BLOCK * 3 / 2 ? DEPTH_BLOCK : rest;
+    multiply_block(results, addends, left, step, count, right);
+    rest -= right.depth;
+    if (!rest) return;
+    left.at += right.depth * step;
+    right.at += right.depth * right.row_stride;
   }
 }

@@ -1,7 +1,7 @@
 // The threads of one pass. TensorFlow's C API does not lend its own.
 #pragma once
 
-#include "gru.h"
+#include "basics.h"
 
 typedef struct Team Team;
 

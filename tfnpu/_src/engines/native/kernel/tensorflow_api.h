@@ -14,6 +14,7 @@ typedef struct TF_KernelBuilder KernelBuilder;
 typedef struct TF_OpKernelConstruction Construction;
 typedef struct TF_OpKernelContext Context;
 typedef void ShapeFunction(void *, Status *);
+typedef void Deallocator(void *, size_t, void *);
 
 enum { FLOAT32 = 1 };
 enum { OK = 0, INVALID_ARGUMENT = 3, RESOURCE_EXHAUSTED = 8 };
@@ -39,14 +40,15 @@ enum { OK = 0, INVALID_ARGUMENT = 3, RESOURCE_EXHAUSTED = 8 };
   X(void, RegisterKernelBuilder, const char *, KernelBuilder *, Status *)                       \
   X(void, OpKernelConstruction_GetAttrInt32, Construction *, const char *, int32_t *, Status *) \
   X(void, GetInput, Context *, int, Tensor **, Status *)                                        \
-  X(Tensor *, AllocateOutput, Context *, int, int, const int64_t *, int, size_t, Status *)      \
+  X(int, NumInputs, Context *)                                                                  \
+  X(int, NumOutputs, Context *)                                                                 \
+  X(Tensor *, NewTensor, int, const int64_t *, int, void *, size_t, Deallocator *, void *)      \
   X(void, SetOutput, Context *, int, const Tensor *, Status *)                                  \
   X(void, OpKernelContext_Failure, Context *, Status *)
 
 #define DECLARE(result, name, ...) result (*name)(__VA_ARGS__);
 static struct {
   TENSORFLOW_API(DECLARE)
-  bool is_version_1;
 } tf;
 
 static bool find_tensorflow(void) {
@@ -54,12 +56,8 @@ static bool find_tensorflow(void) {
   const char *names[] = {"libtensorflow_framework.so.2", "_pywrap_tensorflow_internal.so"};
   for (size_t n = 0; n < sizeof names / sizeof *names; n++) {
     void *library = dlopen(names[n], RTLD_LAZY | RTLD_NOLOAD);
-#define FIND(result, name, ...) &&(tf.name = (result(*)(__VA_ARGS__))dlsym(library, "TF_" #name))
-    if (library TENSORFLOW_API(FIND)) {
-      const char *(*version)(void) = (const char *(*)(void))dlsym(library, "TF_Version");
-      tf.is_version_1 = version && version()[0] == '1';
-      return true;
-    }
+#define FIND(result, name, ...) &&(tf.name = (result (*)(__VA_ARGS__))dlsym(library, "TF_" #name))
+    if (library TENSORFLOW_API(FIND)) return true;
   }
   return false;
 }

@@ -3,9 +3,21 @@
 
 #include <string.h>
 
-#include "gru.h"
+#include "basics.h"
 
 #define INLINE KERNEL inline __attribute__((always_inline))
+#define UNROLLED _Pragma("GCC unroll 8")
+
+// Rows of a matrix: all in turn, or those that `picks` lists.
+typedef struct {
+  float *at;
+  Index stride;
+  const Index *picks;
+} Rows;
+
+INLINE float *row(Rows rows, Index n) {
+  return rows.at + (rows.picks ? rows.picks[n] : n) * rows.stride;
+}
 
 typedef float Vector __attribute__((vector_size(LANES * sizeof(float))));
 typedef uint32_t Bits __attribute__((vector_size(sizeof(Vector))));
@@ -31,14 +43,19 @@ INLINE void store(float *target, Index count, Vector values) {
   }
 }
 
-INLINE Vector replace(Vector values, Bits where, float replacement) {
-  return (Vector)(((Bits)values & ~where) | ((Bits)((Vector){0} + replacement) & where));
+INLINE Vector choose(Bits where, Vector chosen, Vector other) {
+  return (Vector)(((Bits)chosen & where) | ((Bits)other & ~where));
+}
+
+INLINE Vector square_root(Vector x) {
+  for (int lane = 0; lane < LANES; lane++) x[lane] = __builtin_sqrtf(x[lane]);
+  return x;
 }
 
 // e^x - 1, which unlike e^x gives tanh its full precision near zero. NaN stays NaN.
 INLINE Vector exp_minus_one(Vector x) {
-  x = replace(x, (Bits)(x > 80.0f), 80.0f);
-  x = replace(x, (Bits)(x < -80.0f), -80.0f);
+  x = choose((Bits)(x > 80.0f), (Vector){0} + 80, x);
+  x = choose((Bits)(x < -80.0f), (Vector){0} - 80, x);
   // x = n ln 2 + r. Adding 1.5 * 2^23 rounds n into the lowest bits.
   Vector shifted = x * 1.44269504f + 12582912.0f;
   Vector n = shifted - 12582912.0f;

@@ -1,0 +1,21 @@
+"""Reads a cell's step from its graph, and turns it into programs that the fast engines run.
+
+`tracing` calls the cell in a graph of its own, and `lowering` turns those ops into a `program`.
+`gradients` derives the backward program, and `stages` splits either into loops and bulk work.
+"""
+
+from .gradients import Programs, with_backward
+from .lowering import CompiledStep, lower
+from .program import Program
+from .tracing import Obstacle, StepCall, trace
+
+__all__ = [
+    "CompiledStep",
+    "Obstacle",
+    "Program",
+    "Programs",
+    "StepCall",
+    "lower",
+    "trace",
+    "with_backward",
+]

@@ -1,0 +1,1 @@
+"""Runs a program as TensorFlow ops, for the engines "fused" and "xla"."""

@@ -1,0 +1,131 @@
+"""Runs a program over the rows of all steps, laid end to end: the first step's, then the second's.
+
+`counts` is the number of steps, or a vector with the number of rows that each step has.
+"""
+
+from __future__ import annotations
+
+import functools
+from typing import Any, Callable, Sequence
+
+import tensorflow as tf
+
+from ...compiler.program import CONSTANT, RECORD, SHARED, Program
+from ...compiler.stages import Stage, stages
+from . import nodes
+from .steps import Steps
+
+# `run`, or a function that does the same: (program, arguments, counts) -> (results, records)
+Run = Callable[[Program, Sequence[tf.Tensor], tf.Tensor], Any]
+
+
+def parameters(program: Program) -> list[int]:
+    """The nodes that a run's arguments stand for, in their order."""
+    return [n for n, node in enumerate(program.nodes) if not node.arguments and node.op != CONSTANT]
+
+
+def arguments(program: Program, operands: Sequence[Any], records: Sequence[Any] = ()) -> list[Any]:
+    given = [program.nodes[n] for n in parameters(program)]
+    return [(records if node.op == RECORD else operands)[node.attribute] for node in given]
+
+
+def run(
+    program: Program, arguments: Sequence[tf.Tensor], counts: tf.Tensor, in_one_loop: bool = False
+) -> tuple[list[tf.Tensor], list[tf.Tensor]]:
+    """The program's results and records.
+
+    Args:
+        in_one_loop: Do all the work step by step. For large steps, that keeps values in the cache,
+            and lets the products of one step fill the cores that the gates of another leave idle.
+    """
+    values: dict[Any, tf.Tensor] = {
+        n: tf.cast(argument, program.nodes[n].dtype)
+        for n, argument in zip(parameters(program), arguments)
+    }
+    first_states = {state: values.pop(state) for state, _ in program.updates}
+    order = stages(program)
+    if in_one_loop and program.updates:
+        given = [n for n, node in enumerate(program.nodes) if n in values or node.op == CONSTANT]
+        others = [n for n in range(len(program.nodes)) if n not in given]
+        order = [Stage(tuple(given), is_loop=False), Stage(tuple(others), is_loop=True)]
+    last_states = {}
+    for stage in order:
+        if stage.is_loop:
+            last_states.update(_run_loop(program, stage, values, first_states, counts))
+        else:
+            nodes.evaluate(program, stage.nodes, values)
+    results = [
+        *(values[n] for n in program.outputs),
+        *(last_states[state] for state, _ in program.updates),
+        *(nodes.total([values[n] for n in factors]) for factors in program.sums),
+    ]
+    return results, [values[n] for n in program.records]
+
+
+def _run_loop(
+    program: Program,
+    stage: Stage,
+    values: dict[Any, tf.Tensor],
+    first_states: dict[int, tf.Tensor],
+    counts: tf.Tensor,
+) -> dict[int, tf.Tensor]:
+    """Add to `values` what is needed of the stage after its loop. Returns its last states."""
+    own = set(stage.nodes)
+    updates = {state: new for state, new in program.updates if state in own}
+    steps = Steps.of(counts, first_states[next(iter(updates))])
+
+    read = {*updates.values(), *(a for n in own for a in program.nodes[n].arguments)} - own
+    shared: dict[Any, tf.Tensor] = {n: values[n] for n in read if program.nodes[n].op in SHARED}
+    readers = {n: steps.reader(values[n]) for n in sorted(read - set(shared))}
+    for node in (program.nodes[n] for n in stage.nodes):
+        if node.op == "matmul" and node.attribute:
+            shared[nodes.transposed(node.arguments[1])] = tf.transpose(values[node.arguments[1]])
+
+    later = [a for n, node in enumerate(program.nodes) if n not in own for a in node.arguments]
+    later += [new for state, new in program.updates if state not in own]
+    kept = sorted(own.intersection([*program.exported(), *later]))
+
+    def body(time: tf.Tensor, states: list[tf.Tensor], arrays: list[Any]) -> tuple[Any, ...]:
+        step = {**shared, **{n: reader(time) for n, reader in readers.items()}}
+        step.update((n, steps.running(state, time)) for n, state in zip(updates, states))
+        nodes.evaluate(program, stage.nodes, step)
+        states = [steps.updated(old, step[n], time) for old, n in zip(states, updates.values())]
+        arrays = [array.write(time, step[n]) for array, n in zip(arrays, kept)]
+        return time - 1 if program.reverse else time + 1, states, arrays
+
+    _, states, arrays = tf.while_loop(
+        lambda time, *_: time >= 0 if program.reverse else time < steps.count,
+        body,
+        (
+            steps.count - 1 if program.reverse else 0,
+            [first_states[state] for state in updates],
+            [steps.array(program.nodes[n]) for n in kept],
+        ),
+        maximum_iterations=steps.bound(),
+    )
+    values.update((n, steps.joined(array, program.nodes[n])) for n, array in zip(kept, arrays))
+    return dict(zip(updates, states))
+
+
+def traced_once(run: Run, **options: Any) -> Run:
+    """`run` as a `tf.function` that is traced once for each program, whatever its steps and rows.
+
+    As a function, its loops are also a single op to whatever control flow surrounds them.
+    """
+
+    @functools.lru_cache(maxsize=64)
+    def function(program: Program, specs: tuple[tf.TensorSpec, ...]) -> Any:
+        def run_program(counts: tf.Tensor, *arguments: tf.Tensor) -> Any:
+            return run(program, arguments, counts)
+
+        return tf.function(run_program, specs, autograph=False, **options)
+
+    def call(program: Program, arguments: Sequence[tf.Tensor], counts: tf.Tensor) -> Any:
+        specs = [tf.TensorSpec([None] * counts.shape.rank, counts.dtype)]
+        for n, argument in zip(parameters(program), arguments):
+            node = program.nodes[n]
+            shape = argument.shape if node.op in SHARED else [None, node.width]
+            specs.append(tf.TensorSpec(shape, argument.dtype))
+        return function(program, tuple(specs))(counts, *arguments)
+
+    return call
