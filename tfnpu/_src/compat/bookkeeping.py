@@ -10,12 +10,15 @@ from .versions import keras
 # The attributes of a layer that `add_loss` and `add_update` fill. Keras offers no public way to
 # take those additions back.
 FILLED_BY_CELLS = {"_losses", "_updates", "eager_losses"}
+# A layer in the style of TensorFlow 1 notes its variable scope in these at each call.
+_SCOPE_ATTRIBUTES = {"_always_reuse_variable_scope", "_current_scope", "_scope"}
 
 
 def is_keras_bookkeeping(attribute: str) -> bool:
     """Whether Keras, and not a subclass's own code, writes this attribute of a layer."""
     # Keras adds attributes with these two prefixes after the constructor has run.
-    return attribute in _plain_layer_attributes() or attribute.startswith(("_self_", "_build_"))
+    is_added_later = attribute.startswith(("_self_", "_build_")) or attribute in _SCOPE_ATTRIBUTES
+    return is_added_later or attribute in _plain_layer_attributes()
 
 
 @functools.lru_cache(maxsize=None)
