@@ -15,6 +15,7 @@ from .files import KerasFile
 from .wiring import MASK_NOTE, Wiring, name_of, uses_masks
 
 _MODELS = ("Sequential", "Functional", "Model")
+_SIDES = ("forward", "backward")
 _MOST_CELLS = 10_000  # Bounds what a damaged `num_layers` can ask for
 _REVERSED = "Keras gives the outputs of go_backwards last step first; here they are in input order."
 
@@ -25,6 +26,7 @@ class _Location(NamedTuple):
     names: tuple[str, ...] = ()  # The names of the enclosing layers, and then its own
     path: tuple[str, ...] = ()  # Its HDF5 group in the new layout (see KerasFile)
     frozen: bool = False  # The old layout stores frozen weights after the trainable ones.
+    scopes: frozenset[str] = frozenset()  # Patterns for the scopes in the old layout's names
 
     def at(self, *path: str) -> _Location:
         return self._replace(path=self.path + path)
@@ -33,7 +35,12 @@ class _Location(NamedTuple):
         return self._replace(names=(*self.names, name))
 
     def entering(self, config: Any) -> _Location:
-        return self._replace(frozen=self.frozen or not config.get("trainable", True))
+        inner = self._replace(frozen=self.frozen or not config.get("trainable", True))
+        # A graph adds a number to a scope whose name is taken.
+        return inner.under(re.escape(config["name"]) + r"(_\d+)?") if config.get("name") else inner
+
+    def under(self, scope: str) -> _Location:
+        return self._replace(scopes=self.scopes | {scope})
 
     @property
     def name(self) -> str:
@@ -44,10 +51,10 @@ def read(file: KerasFile) -> tuple[list[GRUWeights], list[Cell]]:
     """The GRUs that the config describes, and the stored cells that it does not describe."""
     if file.config is None or _kind(file.config) not in _MODELS:
         return [], file.cells
-    # The old layout matches weights to cells by order, so a first pass must locate all the cells.
+    # The old layout matches all of a layer's cells at once, so a first pass must locate them.
     survey = _ConfigReader(file, {})
     survey.layer(file.config, _Location())
-    cells = (_match_by_order if file.old_layout else _match_by_path)(survey.locations, file)
+    cells = (_match_old_layout if file.old_layout else _match_by_path)(survey.locations, file)
     grus = _ConfigReader(file, cells).layer(file.config, _Location())
     notes = [
         f"{location.name!r} is not listed, because it has no weights of its own. If it shares "
@@ -70,14 +77,46 @@ def _match_by_path(locations: list[_Location], file: KerasFile) -> dict[_Locatio
     return {location: by_path[location.path] for location in locations if location.path in by_path}
 
 
-def _match_by_order(locations: list[_Location], file: KerasFile) -> dict[_Location, Cell]:
+def _match_old_layout(locations: list[_Location], file: KerasFile) -> dict[_Location, Cell]:
+    """Match by the names of the weights, and by their order where the names do not tell.
+
+    The order alone is not enough. It depends on what was frozen, and a config does not always
+    record that: for one half of a Bidirectional, or for a thawed layer in a frozen model.
+    """
     matched: dict[_Location, Cell] = {}
     for layer in {location.names[0] for location in locations}:
         wanted = [location for location in locations if location.names[0] == layer]
         stored = [cell for cell in file.cells if cell.path[0] == layer]
         if len(wanted) != len(stored):
             raise _unmatched(layer)
-        matched.update(zip(sorted(wanted, key=lambda location: location.frozen), stored))
+        wanted.sort(key=lambda location: location.frozen)
+        matched.update(_match_by_scope(wanted, stored) or zip(wanted, stored))
+    return matched
+
+
+def _match_by_scope(wanted: list[_Location], stored: list[Cell]) -> dict[_Location, Cell]:
+    """Give each location the first cell whose name fits it best. Empty if one is left without."""
+    common = frozenset.intersection(*(location.scopes for location in wanted))
+    fitting: dict[_Location, list[int]] = {}
+    for location in wanted:
+        patterns = [re.compile(scope) for scope in location.scopes - common]
+        scores = [
+            sum(any(map(pattern.fullmatch, cell.path[1:])) for pattern in patterns)
+            for cell in stored
+        ]
+        best = max(1, *scores)
+        fitting[location] = [index for index, score in enumerate(scores) if score == best]
+    matched: dict[_Location, Cell] = {}
+    while fitting:
+        # A location with no choice goes first: the layer `gru` also fits the scope `gru_1`.
+        location = min(fitting, key=lambda location: len(fitting[location]) > 1)
+        free = fitting.pop(location)
+        if not free:
+            return {}
+        matched[location] = stored[free[0]]
+        for others in fitting.values():
+            if free[0] in others:
+                others.remove(free[0])
     return matched
 
 
@@ -151,7 +190,9 @@ class _ConfigReader:
         first = config["layer"]
         mirrored = {**first["config"], "go_backwards": not first["config"].get("go_backwards")}
         second = config.get("backward_layer") or {**first, "config": mirrored}
-        locations = [location.at(f"{side}_layer").named(side) for side in ("forward", "backward")]
+        locations = [
+            location.at(f"{side}_layer").named(side).under(f"{side}_.*") for side in _SIDES
+        ]
         halves = self.layer(first, locations[0]) + self.layer(second, locations[1])
         merge_mode = config.get("merge_mode", "concat")
         if merge_mode == "concat" and [gru.name for gru in halves] == [at.name for at in locations]:
@@ -171,11 +212,15 @@ class _ConfigReader:
         count = config["num_layers"] * directions
         if not 0 < count <= _MOST_CELLS:
             raise _unmatched(location.name)
-        cells = [
-            {"class_name": "CudnnCompatibleGRUCell", "config": {"num_units": width}}
-            for width in (units if isinstance(units, list) else [units] * config["num_layers"])
-            for _ in range(directions)
+        widths = units if isinstance(units, list) else [units] * config["num_layers"]
+        configs = [
+            {"num_units": width, "name": f"{side}_{number}"}
+            for number, width in enumerate(widths)
+            for side in _SIDES[:directions]
         ]
+        for each, trainable in zip(configs, config.get("trainable_cells", ())):
+            each["trainable"] = trainable
+        cells = [{"class_name": "CudnnCompatibleGRUCell", "config": each} for each in configs]
         found = [
             gru.layers[0][0]
             for cell, group in _with_groups(cells)

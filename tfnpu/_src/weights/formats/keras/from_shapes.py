@@ -59,7 +59,7 @@ def _side(cell: Cell) -> tuple[int, str] | None:
 
 def _owner(cell: Cell) -> tuple[str, ...]:
     """The path of the Bidirectional or tfnpu.GRU that holds this cell, or else its own path."""
-    if cell.layout is Layout.TFNPU and re.fullmatch(r"(forward|backward)[_\d]+", cell.path[-1]):
+    if cell.layout is Layout.TFNPU and re.fullmatch(r"(forward|backward)(_\d+)+", cell.path[-1]):
         return (*cell.path[:-1], "cells")  # tfnpu.GRU in the old layout
     side = _side(cell)
     if side:
@@ -86,11 +86,21 @@ def _as_stack(
     if cells[0].path[:-1] == owner:  # HDF5 lists cell_10 before cell_2.
         cells = sorted(cells, key=lambda cell: int("0" + re.sub(r"\D", "", cell.path[-1])))
     else:
+        # The old layout stores frozen cells last, and may give two layers' cells the same scope.
+        cells = sorted(cells, key=_position)
+        if len(set(map(_position, cells))) < len(cells):
+            return None
         bidirectional = any(cell.path[-1].startswith("backward") for cell in cells)
     counts = (1, 2) if bidirectional is None else (1 + bidirectional,)
     readings = [[cells[i : i + count] for i in range(0, len(cells), count)] for count in counts]
     fits = [layers for count, layers in zip(counts, readings) if _fits(layers, count)]
     return _gru(owner[:-1], fits[0], _STACK) if len(fits) == 1 else None
+
+
+def _position(cell: Cell) -> tuple[int, bool]:
+    """The layer of a tfnpu.GRU's cell, and whether it reads backwards, from its name."""
+    side, number, *_ = cell.path[-1].split("_")
+    return int(number), side == "backward"
 
 
 def _fits(layers: list[list[Cell]], directions: int) -> bool:
