@@ -8,10 +8,10 @@ only if both places have the same contexts.
 
 import bisect
 import re
-from collections import defaultdict
 
 import libcst as cst
 
+from ...analysis import callers
 from ...analysis.module import Module
 from ...analysis.syntax import Span
 
@@ -29,12 +29,13 @@ def are_same(module: Module, first: cst.CSTNode, second: cst.CSTNode) -> bool:
     switches = module.cached(_switch_offsets)
     if bisect.bisect_right(switches, start) != bisect.bisect_right(switches, end):
         return False
-    # Code can change a context through its `as` variable: `tape.reset()`, or `helper(stack)`.
+    # Code can change a context through its variable: `tape.reset()`, or `helper(stack)`.
     return not any(
         start <= module.tree.span(read).start < end
         for item in around
-        if item.asname and isinstance(item.asname.name, cst.Name)
-        for read in module.flow.reads(item.asname.name.value)
+        for name in (item.item, item.asname and item.asname.name)
+        if isinstance(name, cst.Name)
+        for read in module.flow.reads(name.value)
     )
 
 
@@ -79,21 +80,6 @@ def _switch_offsets(module: Module) -> list[int]:
 
 def _switching_calls(module: Module) -> list[cst.Call]:
     """The calls that enter or exit a context, directly or through the file's own functions."""
-    calls_by_name = defaultdict(list)
-    for call in module.tree.all(cst.Call):
-        for name in module.names.last_names(call.func):
-            calls_by_name[name].append(call)
-
-    pending = list(_ENTERS_OR_EXITS)
-    if "enter_context" in calls_by_name:
-        pending.append("close")  # An ExitStack leaves its contexts when it is closed.
-    found = []
-    while pending:
-        for call in calls_by_name.pop(pending.pop(), ()):
-            found.append(call)
-            pending += [
-                outer.name.value
-                for outer in module.tree.ancestors(call)
-                if isinstance(outer, cst.FunctionDef | cst.ClassDef)
-            ]
-    return found
+    # An ExitStack leaves its contexts when it is closed.
+    closes = ["close"] if callers.calls_of(module, ["enter_context"]) else []
+    return callers.calls_of(module, [*_ENTERS_OR_EXITS, *closes])

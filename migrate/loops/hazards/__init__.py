@@ -2,7 +2,7 @@
 
 The checks use `analysis.value_graph`, which says where each value may come from. `cells` follows a
 cell to the code that it runs at each step, `effects` and `seeds` check that code, and `gradients`
-checks what the file differentiates.
+checks what the file differentiates. `overrides` looks for `gradient_override_map` around the call.
 
 The checks are conservative. A false positive only leaves a call for the user to migrate by hand,
 while a false negative would silently change their results.
@@ -12,6 +12,7 @@ import libcst as cst
 
 from ...analysis.module import Module
 from ...base.errors import Declined
+from . import overrides
 from .cells import Cells
 from .gradients import Gradients
 from .verdict import Assumption, Hazard
@@ -28,6 +29,7 @@ def assess(
         for each in cell_checks.check(cell)
     ]
     found += gradient_checks.check(call, inputs)
+    found += overrides.check(module, call)
     for each in found:
         if isinstance(each, Hazard):
             raise Declined(f"line {module.tree.line(each.node)} {each.what}")

@@ -27,7 +27,6 @@ CONTEXTS = [
     "y.graph.control_dependencies([y])",
     "tf.device('/cpu:0')",
     "tf.colocate_with(y)",
-    "y.graph.gradient_override_map({'Pack': 'Mine'})",
     "tf.GradientTape() as tape",
     "carrying(y)",
     "y",
@@ -54,7 +53,7 @@ def assert_body_becomes(before, after, helpers=HELPERS):
     assert rewritten(TF + helpers + function(before)).endswith(function(after))
 
 
-@pytest.mark.parametrize("context", CONTEXTS)
+@pytest.mark.parametrize("context", [*CONTEXTS, "y.graph.gradient_override_map({'Pack': 'Mine'})"])
 def test_a_stack_inside_a_context_stays(context):
     use = block(f"with {context}", USES[0])
     assert_body_becomes(UNSTACK + CALL + use, LOOP + LISTED_OUTPUTS + use)
@@ -153,8 +152,9 @@ def test_a_context_may_change_late_in_a_loop():
     assert_becomes(UNSTACK + CALL + use, LOOP + LISTED_OUTPUTS + use)
 
 
-def test_a_context_may_change_through_its_variable():
-    header, use = "with contextlib.ExitStack() as stack", "project.pin(stack)\n" + USES[0]
+@pytest.mark.parametrize("header", ["with contextlib.ExitStack() as stack", "with stack"])
+def test_a_context_may_change_through_its_variable(header):
+    use = "project.pin(stack)\n" + USES[0]
     assert_becomes(block(header, UNSTACK, CALL, use), block(header, LOOP, LISTED_OUTPUTS, use))
 
 
