@@ -12,10 +12,10 @@ from typing import Any, Sequence
 from rich.console import Console
 from rich.markdown import Markdown
 
-from . import machine, plot, report
-from .cases import BenchmarkError, Case
+from . import instruction_sets, machine, plot, report
+from .cases import BenchmarkError
 from .options import make_parser
-from .results import merge, write
+from .results import label, merge, write
 
 _TABLE_WIDTH = 170  # A narrower console would cut figures short.
 
@@ -32,8 +32,8 @@ def main(argv: Sequence[str]) -> int:
         if options.out:
             _save(results, options.out)
             write(options.out / "results.md", text.encode())
-            if results["sections"].get("gru"):
-                write(options.out / "speed.png", plot.speed_png(results["sections"]["gru"]))
+            if results["sections"].get("cells"):
+                write(options.out / "speed.png", plot.speed_png(results["sections"]["cells"]))
     except (BenchmarkError, OSError) as error:
         print(f"{parser.prog}: error: {error}", file=sys.stderr)
         return 1
@@ -44,14 +44,17 @@ def main(argv: Sequence[str]) -> int:
 
 def _measure(options: Namespace) -> dict[str, Any]:
     machine.set_up_process(options.threads)
+    instruction_sets.cap(options.instruction_set)
     from . import loops, sections  # TensorFlow reads the environment on import.
 
     loops.use_threads(options.threads)
-    results: dict[str, Any] = {"machines": [machine.describe()], "sections": {}}
+    instruction_sets.check(options.instruction_set)
+    description = machine.describe(options.instruction_set)
+    results: dict[str, Any] = {"machines": [description], "sections": {}}
     start = time.monotonic()
     for name in dict.fromkeys(options.only):
         for row in sections.RUNNERS[name](options):
-            print(f"{time.monotonic() - start:4.0f} s  {name}: {Case.of(row)}", file=sys.stderr)
+            print(f"{time.monotonic() - start:4.0f} s  {name}: {label(row)}", file=sys.stderr)
             results["sections"].setdefault(name, []).append(row)
             if options.out:
                 _save(results, options.out)  # An interrupted run keeps what it has measured.

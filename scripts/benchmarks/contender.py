@@ -18,10 +18,15 @@ class Contender(NamedTuple):
         run: The timed call.
         read: Turns its result into arrays in the problem's layout: the outputs and, in training,
             the gradients of the inputs and of each weight.
+        run_without_dropout: What is checked in place of `run`, if that draws random numbers.
     """
 
     run: Callable[[], Any]
     read: Callable[[Any], Sequence[Any]]
+    run_without_dropout: Callable[[], Any] | None = None
+
+    def result(self) -> Sequence[Any]:
+        return self.read((self.run_without_dropout or self.run)())
 
 
 def check_agreement(results: Mapping[str, Sequence[Any]], reference: str) -> None:

@@ -16,7 +16,7 @@ from tfnpu.weights import Direction, GRUWeights
 
 from . import loops
 from .contender import Contender
-from .problem import Problem, swap_gates
+from .problem import Problem, reorder
 
 # Keras warns that it passes no mask on to later layers, of which there are none.
 warnings.filterwarnings("ignore", "Layer .* was passed an input with a mask")
@@ -131,4 +131,4 @@ def _to_keras_layout(*gradients: Any) -> list[Any]:
     # The cell's gate bias is the sum of Keras's two, so each has its gradient.
     bias = np.block([[gate_bias, input_bias], [gate_bias, state_bias]])
     kernels = np.hstack([input_gates, input_kernel]), np.hstack([state_gates, state_kernel])
-    return [swap_gates(gradient) for gradient in (*kernels, bias)]
+    return [reorder(gradient, "rzc", "zrc") for gradient in (*kernels, bias)]

@@ -6,10 +6,11 @@ import argparse
 import os
 from pathlib import Path
 
-from .cases import Shape
-from .peers import PEERS
+from .cases import CELLS, SESSION_STACKS, Shape
+from .instruction_sets import CAPS
+from .peers import LOOP, PEERS
 
-SECTIONS = ("gru", "layer", "lstm", "first-step", "memory", "scaling", "changing-steps")
+SECTIONS = ("cells", "lstm", "gru", "layer", "first-step", "memory", "scaling", "changing-steps")
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -21,9 +22,16 @@ def make_parser() -> argparse.ArgumentParser:
     add(
         "--peers",
         nargs="+",
-        choices=PEERS,
-        default=list(PEERS),
-        help="for the gru section; tfnpu and keras always run",
+        choices=[*PEERS, LOOP],
+        default=[*PEERS, LOOP],
+        help="for the cells, lstm and gru sections; tfnpu and each one's baseline always run",
+    )
+    add("--cells", nargs="+", choices=CELLS, default=list(CELLS), help="for the cells section")
+    add("--stacks", nargs="+", choices=SESSION_STACKS, default=SESSION_STACKS, help="likewise")
+    add(
+        "--instruction-set",
+        choices=CAPS,
+        help="for the kernel, and a cap for the peers that have a switch (default: the best)",
     )
     add(
         "--shape",
@@ -38,7 +46,7 @@ def make_parser() -> argparse.ArgumentParser:
     add(
         "--unroll-limit",
         type=int,
-        default=50,
+        default=0,
         metavar="T",
         help="longest T at which the gru section traces static_rnn with lengths, which is slow "
         "(default: %(default)s)",

@@ -1,4 +1,4 @@
-"""The table of GRU contenders. To add one, write a builder and list it here."""
+"""The tables of contenders. To add one, write a builder and list it here."""
 
 from __future__ import annotations
 
@@ -21,16 +21,30 @@ class Peer(NamedTuple):
 
 
 OURS, NATIVE, BASELINE = "tfnpu", "native", "keras"
+LOOP, STATIC, PYTORCH = "loop", "static_rnn", "pytorch"
 RUNTIMES = ("onnxruntime", "openvino")
+
+_OTHER_FRAMEWORKS = {
+    PYTORCH: Peer("pytorch", "pytorch"),
+    "onnxruntime": Peer("runtimes", "onnx_runtime", trains=False),
+    "openvino": Peer("runtimes", "openvino_runtime", trains=False),
+}
 
 PEERS = {
     OURS: Peer("gru_tensorflow", "ours"),
     NATIVE: Peer("gru_tensorflow", "native"),
     BASELINE: Peer("gru_tensorflow", "keras_gru"),
     "keras-xla": Peer("gru_tensorflow", "keras_gru_with_xla"),
-    "static_rnn": Peer("gru_tensorflow", "static_rnn"),
+    STATIC: Peer("gru_tensorflow", "static_rnn"),
     "dynamic_rnn": Peer("gru_tensorflow", "dynamic_rnn"),
-    "pytorch": Peer("gru_pytorch", "pytorch"),
-    "onnxruntime": Peer("gru_onnx", "onnx_runtime", trains=False),
-    "openvino": Peer("gru_onnx", "openvino_runtime", trains=False),
+    **_OTHER_FRAMEWORKS,
 }
+
+LSTM_PEERS = {
+    OURS: Peer("lstm_tensorflow", "ours"),
+    NATIVE: Peer("lstm_tensorflow", "native"),
+    **_OTHER_FRAMEWORKS,
+}
+
+# The cells section's contenders beside `static_rnn`, each with its `engine` argument.
+SESSION_ENGINES = {OURS: "auto", NATIVE: "native", LOOP: "loop"}

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any, Iterator, Sequence
+from typing import Any, Sequence
 
-from .cases import Case
-from .peers import BASELINE, NATIVE, OURS, RUNTIMES
-from .results import best_runtime, native_without_call, speedup
+from .cases import CELL_TITLES, Case
+from .peers import BASELINE, LOOP, NATIVE, OURS, PYTORCH, RUNTIMES, STATIC
+from .results import best_runtime, cells_in_order, speedup
 from .targets import TARGETS
 
 _TIMES = "Median milliseconds ± half the interquartile range."
@@ -16,11 +16,49 @@ def markdown(results: dict[str, Any]) -> str:
     sections = results["sections"]
     parts = [*results["machines"], "Shapes are (T, batch, units)."]
     parts += [render(sections[name]) for name, render in _SECTIONS.items() if sections.get(name)]
-    verdicts = [
-        dict(zip(("Work", "Target", "Worst case", "Verdict"), (t.work, t.goal, *t.judge(sections))))
-        for t in TARGETS
-    ]
-    return "\n\n".join([*parts, _table("Targets", "", verdicts)]) + "\n"
+    for title, targets in TARGETS.items():
+        columns = ("Work", "Target", "Worst case", "Verdict")
+        verdicts = [dict(zip(columns, (t.work, t.goal, *t.judge(sections)))) for t in targets]
+        if any(verdict["Worst case"] for verdict in verdicts):
+            parts.append(_table(title, "", verdicts))
+    return "\n\n".join(parts) + "\n"
+
+
+def _cells(rows: list[Any]) -> str:
+    def line(row: dict[str, Any]) -> dict[str, str]:
+        speeds = {name: f"{speedup(row, name, STATIC):.2f}x" for name in row["times"]}
+        speeds[OURS] += f" ({', '.join(row['engines'])})"
+        titles = {LOOP: '"loop"', OURS: '"auto"', NATIVE: '"native"'}
+        return {
+            "Cell": CELL_TITLES[row["cell"]],
+            "Shape": str(Case.of(row).shape),
+            "TensorFlow": row["tensorflow"],
+            "static_rnn, ms": _number(1e3 * row["times"][STATIC]["median"]),
+            **{title: speeds[name] for name, title in titles.items() if name in speeds},
+            "Noise": f"±{max(map(_spread, row['times'].values())):.0%}",
+        }
+
+    note = (
+        "Speed against `static_rnn`, training in a session with an unknown batch size. The noise "
+        "is the largest half interquartile range among a row's times."
+    )
+    return _table("Cells", note, [line(row) for row in cells_in_order(rows)])
+
+
+def _lstm(rows: list[Any]) -> str:
+    def line(row: dict[str, Any]) -> dict[str, str]:
+        times = row["times"]
+        cells = {**_case(row), "Engine": ", ".join(row["engines"]), **_times(row)}
+        if NATIVE in times and (row["training"] or set(RUNTIMES) <= set(times)):
+            peer = times[PYTORCH]["median"] if row["training"] else best_runtime(row)
+            cells["Speed of native"] = f"{peer / times[NATIVE]['median']:.2f}x"
+        return cells
+
+    note = (
+        f"{_TIMES} The speed is against PyTorch in training, and against the better of ONNX "
+        "Runtime and OpenVINO in inference."
+    )
+    return _table("LSTM", note, [line(row) for row in rows])
 
 
 def _gru(rows: list[Any]) -> str:
@@ -38,45 +76,23 @@ def _gru(rows: list[Any]) -> str:
                 "Rows": "ragged" if row["ragged"] else "full",
                 **_timed(row, BASELINE),
                 "Limit": _number(1e3 * row["limit"]),
+                **_native(row),
             }
             for row in rows
             if row["training"] == training
         ]
         if lines:
             tables.append(_table(title, "" if tables else note, lines))
-    return "\n\n".join([*tables, *_native([row for row in rows if NATIVE in row["times"]])])
+    return "\n\n".join(tables)
 
 
-def _native(rows: list[Any]) -> Iterator[str]:
-    def line(row: dict[str, Any]) -> dict[str, str]:
-        return {
-            **_case(row),
-            "Speed against keras": f"{speedup(row, NATIVE, BASELINE):.2f}x",
-            'Speed against "auto"': f"{speedup(row, NATIVE, OURS):.2f}x",
-            "Share of the matmul rate": f"{row['limit'] / row['times'][NATIVE]['median']:.0%}",
-        }
-
-    def against_runtimes(row: dict[str, Any]) -> dict[str, str]:
-        whole, net, best = (
-            row["times"][NATIVE]["median"],
-            native_without_call(row),
-            best_runtime(row),
-        )
-        return {
-            **_case(row),
-            "Better runtime": _number(1e3 * best),
-            "native": _number(1e3 * whole),
-            "Speed": f"{best / whole:.2f}x",
-            "Empty call": _number(1e3 * (whole - net)),
-            "Speed without it": f"{best / net:.2f}x",
-        }
-
-    if rows:
-        yield _table("The native engine", "", [line(row) for row in rows])
-    lines = [against_runtimes(row) for row in rows if set(RUNTIMES) <= set(row["times"])]
-    if lines:
-        note = "Median milliseconds. The empty call is a `tf.function` that returns its input."
-        yield _table("The native engine against ONNX Runtime and OpenVINO", note, lines)
+def _native(row: dict[str, Any]) -> dict[str, str]:
+    if NATIVE not in row["times"]:
+        return {}
+    cells = {"Native against keras": f"{speedup(row, NATIVE, BASELINE):.2f}x"}
+    if "empty_call" in row:
+        cells["Empty call"] = _number(1e3 * row["empty_call"]["median"])
+    return cells
 
 
 def _layer(rows: list[Any]) -> str:
@@ -85,13 +101,14 @@ def _layer(rows: list[Any]) -> str:
     return _table("The layer", note, lines)
 
 
-def _lstm(rows: list[Any]) -> str:
-    lines = [{"Cell": row["variant"], **_case(row), **_timed(row, "static_rnn")} for row in rows]
+def _lstm_loops(rows: list[Any]) -> str:
+    """Only results saved by release 1 have these rows."""
+    lines = [{"Cell": row["variant"], **_case(row), **_timed(row, STATIC)} for row in rows]
     return _table("LSTM cells", _TIMES, lines)
 
 
 def _first_step(rows: list[Any]) -> str:
-    lines = [{**_case(row), **_totals(row, "static_rnn")} for row in rows]
+    lines = [{**_case(row), **_totals(row, STATIC)} for row in rows]
     return _table("First step", "Seconds to trace, compile and run, in a fresh process.", lines)
 
 
@@ -132,9 +149,11 @@ def _changing_steps(rows: list[Any]) -> str:
 
 
 _SECTIONS = {
+    "cells": _cells,
+    "lstm": _lstm,
+    "lstm-loops": _lstm_loops,
     "gru": _gru,
     "layer": _layer,
-    "lstm": _lstm,
     "first-step": _first_step,
     "memory": _memory,
     "scaling": _scaling,
@@ -148,13 +167,21 @@ def _case(row: dict[str, Any]) -> dict[str, str]:
 
 
 def _timed(row: dict[str, Any], baseline: str, subject: str = OURS) -> dict[str, str]:
-    cells = _headline(row, baseline, speedup(row, subject, baseline))
+    return {**_headline(row, baseline, speedup(row, subject, baseline)), **_times(row)}
+
+
+def _times(row: dict[str, Any]) -> dict[str, str]:
+    cells = {}
     fastest = min(time["median"] for time in row["times"].values())
     for name, time in row["times"].items():
         median = _number(1e3 * time["median"])
-        spread = (time["high"] - time["low"]) / 2 / time["median"]
-        cells[name] = (f"**{median}**" if time["median"] == fastest else median) + f" ±{spread:.0%}"
+        shown = f"**{median}**" if time["median"] == fastest else median
+        cells[name] = f"{shown} ±{_spread(time):.0%}"
     return cells
+
+
+def _spread(time: dict[str, float]) -> float:
+    return (time["high"] - time["low"]) / 2 / time["median"]
 
 
 def _totals(row: dict[str, Any], baseline: str) -> dict[str, str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any, Iterable
 
-from .cases import Case
+from .cases import CELLS, Case
 from .peers import NATIVE, RUNTIMES
 
 
@@ -16,9 +16,22 @@ def merge(runs: Iterable[dict[str, Any]]) -> dict[str, Any]:
     for run in runs:
         machines.update(dict.fromkeys(run["machines"]))
         for name, rows in run["sections"].items():
-            sections.setdefault(name, {}).update({(Case.of(r), r.get("variant")): r for r in rows})
+            for row in rows:
+                # Release 1's lstm section compared TensorFlow's loops, in rows with a variant.
+                section = "lstm-loops" if name == "lstm" and "variant" in row else name
+                sections.setdefault(section, {})[Case.of(row), row.get("variant")] = row
     joined = {name: list(rows.values()) for name, rows in sections.items()}
     return {"machines": list(machines), "sections": joined}
+
+
+def label(row: dict[str, Any]) -> str:
+    return f"{Case.of(row)}, {row['variant']}" if "variant" in row else str(Case.of(row))
+
+
+def cells_in_order(rows: list[Any]) -> list[Any]:
+    """Rows of the cells section in one order, whichever runs they were merged from."""
+    cells = list(CELLS)
+    return sorted(rows, key=lambda r: (cells.index(r["cell"]), r["shape"][::-1], r["stack"]))
 
 
 def speedup(row: dict[str, Any], name: str, over: str) -> float:

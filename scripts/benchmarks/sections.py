@@ -2,45 +2,65 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import json
 import subprocess
 import sys
 from argparse import Namespace
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Callable, Iterator, Sequence
+from typing import Any, Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 import tensorflow as tf
 
 from tfnpu._src.engines.native import library
 
-from ..environments import ROOT, STACKS, Environment
-from . import gru_tensorflow, loops, lstm, timing
-from .cases import LARGE, ONE_OF_EACH, SMALL, BenchmarkError, Case, Shape
-from .contender import check_agreement
-from .peers import BASELINE, NATIVE, OURS, PEERS
+from ..environments import ROOT
+from . import gru_tensorflow, loops, timing
+from .cases import CELLS, LARGE, LSTM_CASES, ONE_OF_EACH, SMALL, BenchmarkError, Case, Shape
+from .contender import Contender, check_agreement
+from .peers import BASELINE, LSTM_PEERS, NATIVE, OURS, PEERS, PYTORCH, SESSION_ENGINES, STATIC, Peer
 from .problem import Problem
+from .stack_process import StackProcess
 
 _PAIR = (OURS, BASELINE)
 _CHANGING_BATCHES = 12
 _MATMUL_SIZE = 1536
 
 
+def cells(options: Namespace) -> Iterator[dict[str, Any]]:
+    names = _chosen(SESSION_ENGINES, options, OURS)
+    with contextlib.ExitStack() as exits:
+        stacks = [exits.enter_context(StackProcess(name)) for name in dict.fromkeys(options.stacks)]
+        for cell in dict.fromkeys(options.cells):
+            for shape in options.shape or CELLS[cell]:
+                # Building graphs takes longest and keeps no time, so the stacks do it side by side.
+                for stack in stacks:
+                    stack.send("prepare", cell=cell, shape=shape, names=names)
+                for stack in stacks:
+                    stack.receive()
+                for stack in stacks:
+                    stack.send("measure", seconds=2 * options.seconds, rounds=options.rounds)
+                    yield stack.receive()
+
+
+def lstm(options: Namespace) -> Iterator[dict[str, Any]]:
+    names = _chosen(LSTM_PEERS, options, OURS, PYTORCH)
+    for case in _cases(options.shape, (False,), (True, False)) if options.shape else LSTM_CASES:
+        contenders = _build(LSTM_PEERS, names, Problem(case, "lstm"))
+        result = timing.compare(contenders, PYTORCH, 2 * options.seconds, 2 * options.rounds)
+        yield {**case._asdict(), **result}
+
+
 def gru(options: Namespace) -> Iterator[dict[str, Any]]:
     square = tf.random.uniform([_MATMUL_SIZE] * 2)
     for case in _cases(options.shape or SMALL + LARGE, (False, True), (True, False)):
-        names = [name for name in PEERS if name in (*_PAIR, *options.peers)]
-        if isinstance(library.LOADED, library.Missing):
-            names = [name for name in names if name != NATIVE]
+        names = _chosen(PEERS, options, *_PAIR)
         if case.ragged and case.shape.steps > options.unroll_limit:
-            names = [name for name in names if name != "static_rnn"]
+            names = [name for name in names if name != STATIC]
         problem = Problem(case)
-        contenders = {
-            name: PEERS[name].build(problem)
-            for name in names
-            if PEERS[name].trains or not case.training
-        }
+        contenders = _build(PEERS, names, problem)
         others = {"matmul": lambda: square @ square}
         if not case.training:
             others["empty_call"] = gru_tensorflow.empty_call(problem)
@@ -64,20 +84,9 @@ def layer(options: Namespace) -> Iterator[dict[str, Any]]:
         yield {**case._asdict(), **result}
 
 
-def lstm_cells(options: Namespace) -> Iterator[dict[str, Any]]:
-    shapes = options.shape or ONE_OF_EACH
-    budget = {"seconds": options.seconds, "rounds": options.rounds}
-    python = str(Environment(STACKS["tf115"]).python)
-    for case in _cases(shapes, ragged=(False,)):
-        yield from _in_process("session_lstm", case, python, **budget)
-    for case in _cases(shapes, (False,), (True, False)):
-        result = timing.compare(lstm.in_function(Problem(case)), "static_rnn", **budget)
-        yield {**case._asdict(), **result, "variant": "Keras LSTMCell, tf.function"}
-
-
 def first_step(options: Namespace) -> Iterator[dict[str, Any]]:
     for case in _cases(options.shape or LARGE[:1]):
-        runs = {name: _in_process("first_step", case, peer=name) for name in (*_PAIR, "static_rnn")}
+        runs = {name: _in_process("first_step", case, peer=name) for name in (*_PAIR, STATIC)}
         seconds = {name: run["seconds"] for name, run in runs.items()}
         yield {**case._asdict(), "engines": runs[OURS]["engines"], "seconds": seconds}
 
@@ -136,14 +145,27 @@ _CALLERS: dict[str, Callable[[gru_tensorflow.Model, list[Any]], Any]] = {
 }
 
 RUNNERS = {
+    "cells": cells,
+    "lstm": lstm,
     "gru": gru,
     "layer": layer,
-    "lstm": lstm_cells,
     "first-step": first_step,
     "memory": memory,
     "scaling": scaling,
     "changing-steps": changing_steps,
 }
+
+
+def _chosen(names: Iterable[str], options: Namespace, *always: str) -> list[str]:
+    wanted = {*always, *options.peers}
+    if isinstance(library.LOADED, library.Missing):
+        wanted.discard(NATIVE)
+    return [name for name in names if name in wanted]
+
+
+def _build(peers: dict[str, Peer], names: list[str], problem: Problem) -> dict[str, Contender]:
+    able = [name for name in names if peers[name].trains or not problem.case.training]
+    return {name: peers[name].build(problem) for name in able}
 
 
 def _cases(
@@ -152,8 +174,9 @@ def _cases(
     return [Case(shape, rows, mode) for mode in training for rows in ragged for shape in shapes]
 
 
-def _in_process(job: str, case: Case, python: str = sys.executable, **arguments: Any) -> Any:
-    command = [python, "-m", f"{__package__}.worker", json.dumps([job, case._asdict(), arguments])]
+def _in_process(job: str, case: Case, **arguments: Any) -> Any:
+    request = json.dumps([job, case._asdict(), arguments])
+    command = [sys.executable, "-m", f"{__package__}.worker", request]
     run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     if run.returncode:
         raise BenchmarkError(f"{job} at {case} failed (exit {run.returncode}):\n{run.stderr}")

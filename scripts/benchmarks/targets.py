@@ -2,11 +2,22 @@
 
 from __future__ import annotations
 
-from typing import Any, Callable, NamedTuple
+import itertools
+from typing import Any, Callable, Iterator, NamedTuple, Sequence
 
-from .cases import LARGE, SMALL, Case, Shape
-from .peers import BASELINE, NATIVE, OURS, RUNTIMES
-from .results import best_runtime, native_without_call, speedup
+from .cases import (
+    CELLS,
+    LARGE,
+    LSTM_CASES,
+    ONE_OF_EACH,
+    SESSION_STACKS,
+    SMALL,
+    Case,
+    Shape,
+    variant,
+)
+from .peers import BASELINE, LOOP, NATIVE, OURS, PYTORCH, RUNTIMES, SESSION_ENGINES, STATIC
+from .results import best_runtime, label, native_without_call, speedup
 
 
 class Target(NamedTuple):
@@ -18,26 +29,29 @@ class Target(NamedTuple):
     passes: Callable[[dict[str, Any]], bool]
     worst: Callable[..., Any] = min
     peers: tuple[str, ...] = ()  # Those that it needs and a run may lack.
+    variants: Sequence[str] = ()  # The cell and stack of each of `cases`, in the cells section.
 
     def judge(self, sections: dict[str, Any]) -> tuple[str, str]:
         """The worst figure, and the verdict. Only a target with all its cases can be met."""
-        rows = [row for row in sections.get(self.section, []) if Case.of(row) in self.cases]
+        wanted = set(itertools.zip_longest(self.cases, self.variants))
+        rows = sections.get(self.section, [])
+        rows = [row for row in rows if (Case.of(row), row.get("variant")) in wanted]
         rows = [row for row in rows if all(peer in row["times"] for peer in self.peers)]
         if not rows:
             return "", "not measured"
         failed = [row for row in rows if not self.passes(row)]
         worst = self.worst(failed or rows, key=self.figure)
         complete = "met" if len(rows) == len(self.cases) else "partly measured"
-        return f"{self.figure(worst):.2f}x at {Case.of(worst)}", "missed" if failed else complete
+        return f"{self.figure(worst):.2f}x at {label(worst)}", "missed" if failed else complete
 
 
 def _speed(row: dict[str, Any]) -> float:
     return speedup(row, OURS, BASELINE)
 
 
-def _no_slower(row: dict[str, Any]) -> bool:
+def _no_slower(row: dict[str, Any], than: str = BASELINE) -> bool:
     """Within noise means that the middle halves of the two samples overlap."""
-    return row["times"][OURS]["low"] <= row["times"][BASELINE]["high"]
+    return row["times"][OURS]["low"] <= row["times"][than]["high"]
 
 
 def _memory(row: dict[str, Any]) -> float:
@@ -56,11 +70,18 @@ def _cases(shapes: tuple[Shape, ...], training: bool) -> list[Case]:
     return [Case(shape, ragged, training) for shape in shapes for ragged in (False, True)]
 
 
-def _faster(work: str, ratio: float, cases: list[Case], peer: str = OURS) -> Target:
+def _faster(
+    work: str,
+    ratio: float,
+    cases: list[Case],
+    peer: str = OURS,
+    over: str = BASELINE,
+    title: str = "Keras",
+) -> Target:
     def speed(row: dict[str, Any]) -> float:
-        return speedup(row, peer, BASELINE)
+        return speedup(row, peer, over)
 
-    goal = f"{ratio}x Keras"
+    goal = f"{ratio}x {title}"
     return Target(work, goal, "gru", cases, speed, lambda row: speed(row) >= ratio, peers=(peer,))
 
 
@@ -72,9 +93,71 @@ def _large_training(ragged: bool) -> list[Case]:
     return [Case(shape, ragged, True) for shape in LARGE]
 
 
+def _in_sessions(
+    cells: Sequence[str], shapes: Sequence[Shape] = ()
+) -> tuple[list[Case], list[str]]:
+    """The cases and variants of these cells on both stacks, by default at all their shapes."""
+    rows = [(c, s, stack) for c in cells for s in shapes or CELLS[c] for stack in SESSION_STACKS]
+    cases = [Case(shape, False, True) for _, shape, _ in rows]
+    return cases, [variant(cell, stack) for cell, _, stack in rows]
+
+
+def _over_static_rnn(
+    work: str, cells: Sequence[str], shapes: Sequence[Shape], auto: float, native: float
+) -> Iterator[Target]:
+    cases, variants = _in_sessions(cells, shapes)
+    for peer, ratio in ((OURS, auto), (NATIVE, native)):
+        title = f'{work}, "{SESSION_ENGINES[peer]}"'
+        target = _faster(title, ratio, cases, peer, STATIC, STATIC)
+        yield target._replace(section="cells", variants=variants)
+
+
+def _no_slower_than_loop() -> Target:
+    cases, variants = _in_sessions(list(CELLS))
+    return Target(
+        'All cells, "auto"',
+        '1x "loop" within noise',
+        "cells",
+        cases,
+        lambda row: speedup(row, OURS, LOOP),
+        lambda row: _no_slower(row, LOOP),
+        peers=(LOOP,),
+        variants=variants,
+    )
+
+
+def _whole_call_against_runtimes(row: dict[str, Any]) -> float:
+    return best_runtime(row) / row["times"][NATIVE]["median"]
+
+
 _TRAINING, _INFERENCE = _cases(SMALL + LARGE, True), _cases(SMALL + LARGE, False)
 
-TARGETS = (
+_CELL_TARGETS = (
+    *_over_static_rnn("LSTM and GRU cells, small", ("lstm", "gru"), ONE_OF_EACH[:1], 1.15, 3),
+    *_over_static_rnn("LSTM and GRU cells, large", ("lstm", "gru"), ONE_OF_EACH[1:], 1.5, 2),
+    *_over_static_rnn("Two LSTMs with dropout", ("dropout",), CELLS["dropout"], 1.4, 2.2),
+    *_over_static_rnn("Layer-norm and own cells", ("layer-norm", "own"), ONE_OF_EACH, 1.15, 2),
+    _no_slower_than_loop(),
+    _faster(
+        'LSTM training, "native"',
+        1,
+        [case for case in LSTM_CASES if case.training],
+        NATIVE,
+        PYTORCH,
+        "torch.nn.LSTM",
+    )._replace(section="lstm"),
+    Target(
+        'LSTM inference, "native"',
+        "1x the better of ONNX Runtime and OpenVINO",
+        "lstm",
+        [case for case in LSTM_CASES if not case.training],
+        _whole_call_against_runtimes,
+        lambda row: _whole_call_against_runtimes(row) >= 1,
+        peers=(NATIVE, *RUNTIMES),
+    ),
+)
+
+_GRU_TARGETS = (
     _faster("Training, small shapes", 2.5, _cases(SMALL, True)),
     _faster("Inference, small shapes", 1.3, _cases(SMALL, False)),
     _faster("Training, large shapes, ragged", 1.6, _large_training(ragged=True)),
@@ -120,3 +203,5 @@ TARGETS = (
         peers=(NATIVE, *RUNTIMES),
     ),
 )
+
+TARGETS = {"Targets for any cell": _CELL_TARGETS, "Targets for our GRU": _GRU_TARGETS}

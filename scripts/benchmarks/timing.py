@@ -15,6 +15,7 @@ from tfnpu._src.engines import ASKED_FOR
 from .contender import Contender, check_agreement
 
 _SHORT_CALL = 0.02  # Seconds. Below this, waking the cores is a visible part of a call.
+_WARM_UP = 0.01  # Seconds of such calls that come before the one that counts.
 _IDLE_WINDOW = 0.005  # Longer than a scheduler tick, at which other threads' time is counted.
 
 
@@ -30,12 +31,17 @@ def compare(
     `other_calls` take turns with them, and their times become keys of the result.
     """
     with logged_engines() as engines:
-        check_agreement({name: c.read(c.run()) for name, c in contenders.items()}, reference)
+        check_agreement({name: c.result() for name, c in contenders.items()}, reference)
     for call in other_calls.values():
         call()
-    calls = {**{name: c.run for name, c in contenders.items()}, **other_calls}
-    times = {name: summarize(values) for name, values in interleave(calls, seconds, rounds).items()}
+    times = measure({**{n: c.run for n, c in contenders.items()}, **other_calls}, seconds, rounds)
     return {**{name: times.pop(name) for name in other_calls}, "engines": engines, "times": times}
+
+
+def measure(
+    calls: dict[str, Callable[[], Any]], seconds: float, rounds: int
+) -> dict[str, dict[str, float]]:
+    return {name: summarize(values) for name, values in interleave(calls, seconds, rounds).items()}
 
 
 def interleave(
@@ -70,7 +76,7 @@ def _timed_awake(call: Callable[[], Any]) -> float:
     spent = timed(call)
     if spent >= _SHORT_CALL:
         return spent
-    while spent < _SHORT_CALL:
+    while spent < _WARM_UP:
         spent += timed(call)
     return timed(call)
 

@@ -1,4 +1,4 @@
-"""Measurements that need a process of their own. This also runs on TensorFlow 1.15.
+"""Measurements that need a process of their own.
 
 The argument is a job as JSON, and the last line of output is its result as JSON.
 """
@@ -11,7 +11,7 @@ from typing import Any, Callable
 
 import tensorflow as tf
 
-from . import loops, lstm, machine, timing
+from . import loops, machine, timing
 from .cases import BenchmarkError, Case
 from .peers import PEERS
 from .problem import Problem
@@ -39,22 +39,9 @@ def footprint(case: Case, peer: str, factors: list[int], rounds: int) -> list[di
     return results
 
 
-def session_lstm(case: Case, seconds: float, rounds: int) -> list[dict[str, Any]]:
-    """Rows of results for training and for inference."""
-    rows = []
-    for mode in (case._replace(training=True), case._replace(training=False)):
-        with timing.logged_engines() as engines:
-            contenders = lstm.in_session(Problem(mode))
-        result = timing.compare(contenders, "static_rnn", seconds, rounds)
-        variant = f"BasicLSTMCell, TensorFlow {tf.__version__} session"
-        rows.append({**mode._asdict(), **result, "engines": engines, "variant": variant})
-    return rows
-
-
 _JOBS: dict[str, Callable[..., Any]] = {
     "first_step": first_step,
     "footprint": footprint,
-    "session_lstm": session_lstm,
 }
 
 if __name__ == "__main__":

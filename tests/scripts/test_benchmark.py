@@ -1,21 +1,33 @@
 import importlib.util
 import json
+import os
 import subprocess
 import sys
 
 import numpy as np
 import pytest
 
-from scripts.benchmarks import report, timing
-from scripts.benchmarks.cases import LARGE, SMALL, BenchmarkError, Case, Shape
+from scripts.benchmarks import instruction_sets, report, timing
+from scripts.benchmarks.cases import (
+    CELLS,
+    LARGE,
+    SESSION_STACKS,
+    SMALL,
+    BenchmarkError,
+    Case,
+    Shape,
+    variant,
+)
 from scripts.benchmarks.contender import Contender, check_agreement
 from scripts.benchmarks.options import make_parser
-from scripts.benchmarks.peers import PEERS
+from scripts.benchmarks.peers import LSTM_PEERS, PEERS
 from scripts.benchmarks.problem import Problem
 from scripts.benchmarks.results import merge
+from scripts.benchmarks.stack_process import StackProcess
 from scripts.benchmarks.targets import TARGETS
 from scripts.environments import ROOT, STACKS, Environment
 from tests.markers import independent_of_keras, thorough
+from tfnpu._src.engines.native import library
 
 pytestmark = independent_of_keras
 
@@ -33,12 +45,32 @@ def gru_row(case, ours, keras, spread=0.01):
     return {**case._asdict(), "times": times, **rest}
 
 
+def times_of(**seconds):
+    return {name: timing.summarize([value]) for name, value in seconds.items()}
+
+
+def cell_row(cell, shape, stack, native=0.1, auto=0.5):
+    return {
+        **Case(shape, False, True)._asdict(),
+        "variant": variant(cell, stack),
+        "cell": cell,
+        "stack": stack,
+        "tensorflow": {"tf115": "1.15.5", "tf_keras": "2.22.1"}[stack],
+        "engines": {"fused": "large"},
+        "times": times_of(static_rnn=1, tfnpu=auto, native=native, loop=0.8),
+    }
+
+
+def all_cell_rows():
+    return [cell_row(c, shape, s) for c in CELLS for shape in CELLS[c] for s in SESSION_STACKS]
+
+
 def run_of(*rows):
     return {"machines": ["A machine."], "sections": {"gru": list(rows)}}
 
 
 def verdict(work, **sections):
-    [target] = [target for target in TARGETS if target.work == work]
+    [target] = [t for targets in TARGETS.values() for t in targets if t.work == work]
     return target.judge(sections)[1]
 
 
@@ -117,6 +149,72 @@ def test_native_inference_is_judged_against_the_better_runtime(empty_call, expec
     assert verdict(work, gru=[{**row, "empty_call": timing.summarize([empty_call])}]) == expected
 
 
+def test_a_cell_target_needs_each_of_its_cells_on_both_stacks():
+    work, rows = 'LSTM and GRU cells, small, "native"', all_cell_rows()
+    assert verdict(work, cells=rows) == "met"
+    assert verdict(work, cells=rows[1:]) == "partly measured"
+    assert verdict(work, cells=[cell_row("own", SMALL[1], "tf115", native=9)]) == "not measured"
+    assert verdict(work, cells=[cell_row("gru", SMALL[1], "tf_keras", native=0.34)]) == "missed"
+
+
+def test_auto_may_not_be_slower_than_the_loop():
+    assert verdict('All cells, "auto"', cells=all_cell_rows()) == "met"
+    slow = cell_row("own", SMALL[1], "tf115", auto=0.85)
+    assert verdict('All cells, "auto"', cells=[slow]) == "missed"
+
+
+@pytest.mark.parametrize(("native", "expected"), [(0.9, "partly measured"), (1.1, "missed")])
+def test_the_lstm_is_judged_against_pytorch_or_the_better_runtime(native, expected):
+    training, inference = (Case(LARGE[0], False, mode)._asdict() for mode in (True, False))
+    rows = [
+        {**training, "times": times_of(native=native, pytorch=1)},
+        {**inference, "times": times_of(native=native, pytorch=9, onnxruntime=2, openvino=1)},
+    ]
+    assert verdict('LSTM training, "native"', lstm=rows) == expected
+    assert verdict('LSTM inference, "native"', lstm=rows) == expected
+
+
+def test_the_report_keeps_apart_cells_and_stacks_that_share_a_shape():
+    text = report.markdown(merge([{"machines": [], "sections": {"cells": all_cell_rows()}}]))
+    assert "| GRUCell | (100, 16, 64) | 1.15.5 | 1000 | 1.25x | 2.00x (fused) | 10.00x |" in text
+    assert text.count("(fused)") == 18
+
+
+def test_the_lstm_rows_of_release_1_still_render():
+    row = {**Case(SMALL[1], False, True)._asdict(), "variant": "Keras LSTMCell, tf.function"}
+    row.update(engines={"loop": "no GRU"}, times=times_of(tfnpu=2, static_rnn=1, dynamic_rnn=3))
+    text = report.markdown(merge([{"machines": [], "sections": {"lstm": [row]}}]))
+    assert "| Keras LSTMCell, tf.function | (100, 16, 64) | training, full | loop | 0.50x |" in text
+
+
+def test_dropout_is_off_for_the_check_and_on_for_the_timing():
+    timed = []
+    dropping = Contender(lambda: timed.append(1), list, lambda: np.ones([1, 3]))
+    timing.compare(
+        {"right": Contender(lambda: np.ones([1, 3]), list), "it": dropping}, "right", 0, 1
+    )
+    assert timed
+
+
+def test_an_instruction_set_caps_the_peers_and_keeps_other_flags(monkeypatch):
+    monkeypatch.setattr(os, "environ", {"XLA_FLAGS": "--mine"})
+    instruction_sets.cap("avx2")
+    assert os.environ["TFNPU_INSTRUCTION_SET"] == os.environ["ATEN_CPU_CAPABILITY"] == "avx2"
+    assert os.environ["XLA_FLAGS"] == "--mine --xla_cpu_max_isa=AVX2"
+    assert instruction_sets.without_xla_cap(os.environ)["XLA_FLAGS"] == "--mine"
+
+
+def test_an_instruction_set_that_the_kernel_does_not_use_is_refused(monkeypatch):
+    monkeypatch.setattr(library, "LOADED", library.Kernel(None, None, "avx2"))
+    instruction_sets.check("avx2")
+    with pytest.raises(BenchmarkError, match="using avx2"):
+        instruction_sets.check("avx512")
+    monkeypatch.setattr(library, "LOADED", library.Missing("this CPU lacks it"))
+    instruction_sets.check(None)
+    with pytest.raises(BenchmarkError, match="this CPU lacks it"):
+        instruction_sets.check("avx512")
+
+
 def test_more_memory_and_a_slow_first_step_miss_their_targets():
     case = Case(LARGE[0], True, True)._asdict()
     memory = {**case, "memory": {"tfnpu": {"peak": 130}, "keras": {"peak": 100}}}
@@ -150,9 +248,9 @@ def test_rendering_another_file_is_a_plain_error(tmp_path):
     assert run.stderr.startswith("scripts/benchmark: error: ")
 
 
-def tiny_run(sections, folder):
+def tiny_run(sections, folder, *options):
     budget = "--shape", "3,2,4", "--seconds", 0, "--rounds", 1
-    run = benchmark("--only", *sections, *budget, "--out", folder)
+    run = benchmark("--only", *sections, *budget, *options, "--out", folder)
     assert run.returncode == 0, run.stderr
     saved = json.loads((folder / "results.json").read_text())["sections"]
     assert set(saved) == set(sections)
@@ -167,20 +265,55 @@ def assert_renders_again(folder):
 
 @needs_peers
 def test_a_tiny_run_reports_every_peer_and_renders_again(tmp_path):
-    saved = tiny_run(["gru"], tmp_path)
+    saved = tiny_run(["gru", "lstm"], tmp_path, "--unroll-limit", 3)
+    assert [len(row["times"]) for row in saved["lstm"]] == [3, len(LSTM_PEERS)]
     trainers = sum(peer.trains for peer in PEERS.values())
     assert [len(row["times"]) for row in saved["gru"]] == [trainers] * 2 + [len(PEERS)] * 2
     assert all(row["engines"] for row in saved["gru"])
-    assert (tmp_path / "speed.png").read_bytes().startswith(b"\x89PNG")
     assert_renders_again(tmp_path)
+
+
+@needs_peers
+def test_the_cells_are_plotted_though_some_were_not_run():
+    from scripts.benchmarks import plot
+
+    rows = all_cell_rows()[1:]
+    del rows[0]["times"]["native"]
+    assert plot.speed_png(rows).startswith(b"\x89PNG")
 
 
 @needs_peers
 @thorough
 def test_a_tiny_run_of_the_other_sections(tmp_path):
-    sections, old = ["layer", "scaling"], Environment(STACKS["tf115"])
-    if old.python.exists():
-        old.prepare()  # `scripts/test --all` may still be installing it.
-        sections.append("lstm")
-    tiny_run(sections, tmp_path)
+    tiny_run(["layer", "scaling"], tmp_path)
     assert_renders_again(tmp_path)
+
+
+@pytest.fixture
+def stacks():
+    names = [name for name in SESSION_STACKS if Environment(STACKS[name]).python.exists()]
+    if not names:
+        pytest.skip("needs a stack with TensorFlow 1's cells")
+    for name in names:
+        Environment(STACKS[name]).prepare()  # `scripts/test --all` may still be installing it.
+    return names
+
+
+@needs_peers
+@thorough
+def test_a_tiny_run_of_every_cell(stacks, tmp_path):
+    rows = tiny_run(["cells"], tmp_path, "--stacks", *stacks)["cells"]
+    assert [row["variant"] for row in rows] == [variant(c, s) for c in CELLS for s in stacks]
+    assert all(list(row["times"]) == ["static_rnn", "tfnpu", "native", "loop"] for row in rows)
+    assert (tmp_path / "speed.png").exists()
+    assert_renders_again(tmp_path)
+
+
+@needs_peers
+@thorough
+def test_a_worker_that_fails_says_why(stacks, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    with StackProcess(stacks[0]) as worker:
+        worker.send("prepare", cell="unknown", shape=[1, 1, 1], names=[])
+        with pytest.raises(BenchmarkError, match="KeyError: 'unknown'"):
+            worker.receive()

@@ -1,4 +1,4 @@
-"""PyTorch's `nn.GRU`."""
+"""PyTorch's `nn.GRU` and `nn.LSTM`."""
 
 from __future__ import annotations
 
@@ -10,16 +10,20 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from .contender import Contender
 from .machine import thread_count
-from .problem import Problem, swap_gates
+from .problem import Problem
+
+_LAYERS = {"gru": (torch.nn.GRU, "rzc"), "lstm": (torch.nn.LSTM, "ifco")}
 
 
 def pytorch(problem: Problem) -> Contender:
     torch.set_num_threads(thread_count())
     (steps, _, units), ragged, training = problem.case
-    gru = torch.nn.GRU(units, units)
-    kernel, recurrent, bias = map(swap_gates, problem.weights)
-    weights = list(gru.parameters())
-    for weight, value in zip(weights, (kernel.T, recurrent.T, *bias)):
+    make_layer, gates = _LAYERS[problem.kind]
+    layer = make_layer(units, units)
+    kernel, recurrent, bias = problem.weights_in(gates)
+    weights = list(layer.parameters())
+    # PyTorch's LSTM adds a second bias, which Keras's lacks, so that one is zero.
+    for weight, value in zip(weights, (kernel.T, recurrent.T, *bias, np.zeros_like(bias[0]))):
         weight.data.copy_(torch.from_numpy(value))
 
     def native(array: Any) -> Any:
@@ -41,14 +45,15 @@ def pytorch(problem: Problem) -> Contender:
 
     def run() -> list[Any]:
         with torch.inference_mode(not training):
-            outputs = values(gru(inputs)[0])
+            outputs = values(layer(inputs)[0])
         return [outputs, *(torch.autograd.grad(outputs, sources, upstream) if training else ())]
 
     def read(result: Any) -> list[Any]:
         arrays = [padded(tensor) for tensor in result[:2]]
         if training:
             d_kernel, d_recurrent, *d_biases = (tensor.numpy() for tensor in result[2:])
-            arrays += map(swap_gates, (d_kernel.T, d_recurrent.T, np.stack(d_biases)))
+            gradients = d_kernel.T, d_recurrent.T, np.stack(d_biases[: len(bias)])
+            arrays += [problem.from_order(gates, gradient) for gradient in gradients]
         return arrays
 
     return Contender(run, read)

@@ -1,7 +1,8 @@
-"""ONNX Runtime and OpenVINO, each on a model of one GRU node. Inference only."""
+"""ONNX Runtime and OpenVINO, each on a model of one GRU or LSTM node. Inference only."""
 
 from __future__ import annotations
 
+import functools
 import os
 import sys
 from typing import Any
@@ -22,13 +23,21 @@ def onnx_runtime(problem: Problem) -> Contender:
         dtype = helper.np_dtype_to_tensor_dtype(array.dtype)
         return helper.make_tensor_value_info(name, dtype, array.shape)
 
-    kernel, recurrent, bias = problem.weights
+    if problem.kind == "gru":
+        kernel, recurrent, bias = problem.weights
+        attributes = {"linear_before_reset": 1}
+    else:
+        kernel, recurrent, bias = problem.weights_in("iofc")
+        bias, attributes = np.vstack([bias, np.zeros_like(bias)]), {}
     weights = {"W": kernel.T[None], "R": recurrent.T[None], "B": bias.reshape(1, -1)}
     feed = {"X": problem.inputs, **({"lengths": problem.lengths} if problem.case.ragged else {})}
     names = ["X", *weights, "lengths" if problem.case.ragged else ""]
+    node = helper.make_node(
+        problem.kind.upper(), names, ["Y"], hidden_size=len(recurrent), **attributes
+    )
     graph = helper.make_graph(
-        [helper.make_node("GRU", names, ["Y"], hidden_size=len(recurrent), linear_before_reset=1)],
-        "gru",
+        [node],
+        problem.kind,
         [describe(name, array) for name, array in feed.items()],
         [describe("Y", problem.inputs[:, None])],
         [numpy_helper.from_array(array, name) for name, array in weights.items()],
@@ -51,21 +60,27 @@ def openvino_runtime(problem: Problem) -> Contender:
     from openvino import opset13 as ops
 
     steps, batch, units = problem.case.shape
-    kernel, recurrent, bias = problem.weights
-    gates = 2 * units
-    biases = np.concatenate([bias.sum(0)[:gates], *bias[:, gates:]])
     feed = [np.ascontiguousarray(problem.inputs.swapaxes(0, 1))]
     if problem.case.ragged:
         feed.append(problem.lengths)
     parameters = [ops.parameter(list(array.shape), array.dtype.type) for array in feed]
-    gru = ops.gru_sequence(
-        parameters[0],
-        ops.constant(np.zeros((batch, 1, units), np.float32)),
-        parameters[1] if problem.case.ragged else ops.constant(np.full(batch, steps, np.int32)),
-        *(ops.constant(weight[None].copy()) for weight in (kernel.T, recurrent.T, biases)),
+    zeros = ops.constant(np.zeros((batch, 1, units), np.float32))
+    full = ops.constant(np.full(batch, steps, np.int32))
+    if problem.kind == "gru":
+        kernel, recurrent, bias = problem.weights
+        gates = 2 * units
+        bias = np.concatenate([bias.sum(0)[:gates], *bias[:, gates:]])
+        sequence = functools.partial(
+            ops.gru_sequence, parameters[0], zeros, linear_before_reset=True
+        )
+    else:
+        kernel, recurrent, (bias,) = problem.weights_in("fico")
+        sequence = functools.partial(ops.lstm_sequence, parameters[0], zeros, zeros)
+    node = sequence(
+        parameters[1] if problem.case.ragged else full,
+        *(ops.constant(weight[None].copy()) for weight in (kernel.T, recurrent.T, bias)),
         units,
         "forward",
-        linear_before_reset=True,
     )
     settings = {
         "INFERENCE_PRECISION_HINT": "f32",  # The default is bfloat16 where the CPU has it.
@@ -73,7 +88,7 @@ def openvino_runtime(problem: Problem) -> Contender:
         "ENABLE_HYPER_THREADING": True,  # Or it may use fewer threads than the others.
         "ENABLE_CPU_PINNING": False,
     }
-    model = openvino.Model([gru.output(0)], parameters)
+    model = openvino.Model([node.output(0)], parameters)
     request = openvino.Core().compile_model(model, "CPU", settings).create_infer_request()
     return Contender(
         lambda: request.infer(feed, share_inputs=True, share_outputs=True),
