@@ -1,1 +1,1 @@
-"""What `scripts/demo` runs: one sentence encoder, before and after `tfnpu-migrate`."""
+"""What `scripts/demo` runs: one word model, before and after `tfnpu-migrate`."""

@@ -1,11 +1,11 @@
-"""Exits 0 if the two versions agree, 1 if they do not, and 2 if the text is unusable."""
+"""Exits 0 if the versions agree, 1 if they do not, and 2 if the text is unusable."""
 
 from __future__ import annotations
 
 import sys
 from pathlib import Path
 
-from .corpus import MAX_WORDS, Corpus, TextError, read_sentences
+from .corpus import Corpus, TextError, read_sentences
 
 
 def main(path: Path) -> int:
@@ -14,9 +14,7 @@ def main(path: Path) -> int:
     except TextError as error:
         print(f"scripts/demo: error: {error}", file=sys.stderr)
         return 2
-    cut = sum(len(sentence) > MAX_WORDS for sentence in sentences)
-    note = f" ({cut:,} cut to {MAX_WORDS} words)" if cut else ""
-    print(f"Sentences in {path.name}: {len(sentences):,}{note}", flush=True)
+    print(f"Sentences in {path.name}: {len(sentences):,}", flush=True)
 
     from .comparison import compare  # Late, so that a bad file need not wait for TensorFlow.
 

@@ -1,89 +1,116 @@
-"""The demo's story: migrate the encoder, train both versions, report."""
+"""The demo's story: migrate the word model, show that its numbers stay, and time it."""
 
 from __future__ import annotations
 
-import itertools
-import logging
+import functools
+import os
 import runpy
 import shutil
 import subprocess
 import sys
 import tempfile
+import warnings
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
+import numpy as np
 import tensorflow as tf
 
 import tfnpu
+from tfnpu._src.engines.native import library
 
-from .corpus import BATCH_SIZE, Batch, Corpus
-from .encoder import Encoder
-from .training import Trainer, largest_difference, train_together
+from ..benchmarks import timing
+from .corpus import BATCH_SIZE, STEPS, Corpus
+from .training import UNITS, Trainer, largest_difference
 
 TOLERANCE = 1e-4
-_TRAINING_STEPS = 200
-_UNITS = 64
+_SCRIPT = Path(__file__).with_name("word_model.py")
+_CHECKED_STEPS = 20
+_TIMED_ROUNDS = 30
+_KEEP_PROB = 0.5
 
 
 def compare(corpus: Corpus) -> bool:
-    """Print the comparison, and say whether the two versions agree."""
+    """Print the comparison, and say whether the versions agree."""
+    # Nearly every line of a TensorFlow 1 script is deprecated, and the notices would bury the rest.
+    tf.get_logger().setLevel("ERROR")
+    warnings.filterwarnings("ignore", ".* is deprecated")
     print(f"TensorFlow {tf.__version__}\n{tfnpu.select_device()}\n", flush=True)
-    tf.random.set_seed(0)
     with tempfile.TemporaryDirectory() as folder:
-        original, migrated = (
-            Trainer(version(corpus.vocabulary_size, _UNITS))
-            for version in (Encoder, _migrate_encoder(Path(folder)))
-        )
+        migrated = _migrate(Path(folder))
         print(
-            f"\nTraining both from the same weights: {_TRAINING_STEPS} steps, T={corpus.steps}, "
-            f"batch {BATCH_SIZE}, {_UNITS} units, vocabulary {corpus.vocabulary_size}",
+            f"\nTwo LSTMs of {UNITS} units, {STEPS} steps, batch {BATCH_SIZE}, "
+            f"vocabulary {corpus.vocabulary_size}",
             flush=True,
         )
-        _show_engine_choice()
-        train_together([original, migrated], itertools.islice(corpus.batches(), _TRAINING_STEPS))
-    _print_table(original, migrated, next(corpus.batches()))
+        trainers = _build(migrated, corpus)
+    original, *others = trainers.values()
+    for trainer in others:
+        trainer.load(original.weights())
 
-    difference = largest_difference(original, migrated)
+    print(f"\nDropout off: {_CHECKED_STEPS} training steps from the same weights", flush=True)
+    first_steps = [timing.timed(functools.partial(t.step, 1.0)) for t in trainers.values()]
+    for trainer in trainers.values():
+        for _ in range(_CHECKED_STEPS - 1):
+            trainer.step(1.0)
+    _print_row("", list(trainers))
+    _print_row("first loss", [f"{t.losses[0]:.5f}" for t in trainers.values()])
+    _print_row("last loss", [f"{t.losses[-1]:.5f}" for t in trainers.values()])
+    difference = float(np.max([largest_difference(original, trainer) for trainer in others]))
     agree = difference <= TOLERANCE
-    print(f"\nLargest difference in any loss or trained weight: {difference:.1e}")
-    print(f"The two versions {'agree' if agree else 'DO NOT agree'} to within {TOLERANCE:.0e}.")
+    print(f"Largest difference in any loss or trained weight: {difference:.1e}")
+    print(f"The versions {'agree' if agree else 'DO NOT agree'} to within {TOLERANCE:.0e}.")
+    if agree:
+        _print_times(trainers, first_steps)
     return agree
 
 
-def _migrate_encoder(folder: Path) -> Any:
+def _migrate(folder: Path) -> Any:
     """Run the codemod on a copy in `folder`, show its diff and load the result."""
-    copy = folder / "encoder.py"
-    shutil.copy(Path(__file__).with_name(copy.name), copy)
+    copy = folder / _SCRIPT.name
+    shutil.copy(_SCRIPT, copy)
     codemod = [sys.executable, "-m", "tfnpu_migrate", copy.name]
     print(f"$ tfnpu-migrate --diff {copy.name}")
     # --diff exits 1 when a change is due, so only the rewrite's exit code is checked.
     diff = subprocess.run([*codemod, "--diff"], cwd=folder, capture_output=True, text=True)
     print(diff.stdout, end="", flush=True)
     subprocess.run(codemod, cwd=folder, check=True)
-    return runpy.run_path(str(copy))["Encoder"]
+    return _load(copy)
 
 
-def _show_engine_choice() -> None:
-    logger = logging.getLogger("tfnpu")
-    logger.addHandler(logging.StreamHandler(sys.stdout))
-    logger.setLevel(logging.INFO)
-    logger.propagate = False
+def _load(script: Path) -> Any:
+    return runpy.run_path(str(script))["WordModel"]
 
 
-def _print_table(original: Trainer, migrated: Trainer, batch: Batch) -> None:
-    labels = ["", "first loss", "last loss", "graph nodes", "first step", "median step"]
-    columns = [
-        [
-            title,
-            f"{trainer.losses[0]:.5f}",
-            f"{trainer.losses[-1]:.5f}",
-            f"{trainer.graph_size(batch):,}",
-            f"{trainer.first_step_seconds:.2f} s",
-            f"{trainer.median_step_seconds * 1000:.2f} ms",
-        ]
-        for title, trainer in (("static_rnn", original), ("migrated", migrated))
-    ]
-    print()
-    for label, before, after in zip(labels, *columns):
-        print(f"{label:<12}{before:>12}{after:>12}")
-    print(f"{'speed-up':<24}{original.median_step_seconds / migrated.median_step_seconds:>11.1f}x")
+def _build(migrated: Any, corpus: Corpus) -> dict[str, Trainer]:
+    # Keras loads on first use, which the first graph should not be charged for.
+    tf.compat.v1.nn.rnn_cell.BasicLSTMCell(1)
+    trainers = {"static_rnn": Trainer(_load(_SCRIPT), corpus)}
+    for engine in ("auto", "native"):
+        with mock.patch.dict(os.environ, TFNPU_ENGINE=engine), timing.logged_engines() as chosen:
+            trainer = Trainer(migrated, corpus)
+        for name, reason in chosen.items():
+            print(f"TFNPU_ENGINE={engine} takes engine {name}: {reason}", flush=True)
+        # The variable is only a preference, so without the kernel another engine has run.
+        if engine == "auto" or engine in chosen:
+            trainers[f'"{engine}"'] = trainer
+        else:
+            print(f'"{engine}" cannot run here, so it is left out. Its kernel is {library.LOADED}.')
+    return trainers
+
+
+def _print_times(trainers: dict[str, Trainer], first_steps: list[float]) -> None:
+    print(f"\nDropout on: the median of {_TIMED_ROUNDS} training steps, taken in turns", flush=True)
+    calls: dict[str, Any] = {n: functools.partial(t.step, _KEEP_PROB) for n, t in trainers.items()}
+    medians = [time["median"] for time in timing.measure(calls, 0, _TIMED_ROUNDS).values()]
+    _print_row("", list(trainers))
+    _print_row("graph nodes", [f"{t.graph_size:,}" for t in trainers.values()])
+    _print_row("build graph", [f"{t.build_seconds:.2f} s" for t in trainers.values()])
+    _print_row("first step", [f"{seconds:.2f} s" for seconds in first_steps])
+    _print_row("median step", [f"{1000 * seconds:.1f} ms" for seconds in medians])
+    _print_row("speed-up", ["", *(f"{medians[0] / seconds:.1f}x" for seconds in medians[1:])])
+
+
+def _print_row(label: str, cells: list[str]) -> None:
+    print(f"{label:<12}" + "".join(f"{cell:>12}" for cell in cells))

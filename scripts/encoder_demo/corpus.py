@@ -7,8 +7,8 @@ import itertools
 from pathlib import Path
 from typing import Iterator, NamedTuple, Sequence
 
-BATCH_SIZE = 16
-MAX_WORDS = 32  # static_rnn's graph, and the time to build it, grow with each word.
+BATCH_SIZE = 20
+STEPS = 35
 MAX_VOCABULARY = 256  # Any larger, and the softmax is what gets timed.
 
 END, RARE = 0, 1
@@ -20,9 +20,8 @@ class TextError(Exception):
 
 
 class Batch(NamedTuple):
-    words: list[list[int]]  # [batch, steps], padded with END
+    words: list[list[int]]  # [batch, steps]
     next_words: list[list[int]]
-    lengths: list[int]
 
 
 def read_sentences(path: Path) -> list[list[str]]:
@@ -42,26 +41,22 @@ def read_sentences(path: Path) -> list[list[str]]:
 
 
 class Corpus:
-    """Sentences cut to `MAX_WORDS`, with a number for each of the commonest words."""
+    """The sentences as one stream, each closed by `END`, with numbers for the commonest words."""
 
     def __init__(self, sentences: Sequence[Sequence[str]]) -> None:
-        self._sentences = [sentence[:MAX_WORDS] for sentence in sentences]
-        counts = collections.Counter(itertools.chain.from_iterable(self._sentences))
+        counts = collections.Counter(itertools.chain.from_iterable(sentences))
         common = counts.most_common(MAX_VOCABULARY - _FIRST_WORD)
-        self._numbers = {word: number for number, (word, _) in enumerate(common, _FIRST_WORD)}
+        numbers = {word: number for number, (word, _) in enumerate(common, _FIRST_WORD)}
         self.vocabulary_size = _FIRST_WORD + len(common)
-        self.steps = max(map(len, self._sentences))
+        self._stream: list[int] = []
+        for sentence in sentences:
+            self._stream += [*(numbers.get(word, RARE) for word in sentence), END]
 
     def batches(self) -> Iterator[Batch]:
-        """Batches of one shape, in the file's order, over and over."""
-        sentences = itertools.cycle(self._sentences)
-        while True:
-            chosen = list(itertools.islice(sentences, BATCH_SIZE))
-            yield Batch(
-                [self._encode(sentence) for sentence in chosen],
-                [self._encode(sentence[1:]) for sentence in chosen],
-                [len(sentence) for sentence in chosen],
-            )
-
-    def _encode(self, words: Sequence[str]) -> list[int]:
-        return [self._numbers.get(word, RARE) for word in words] + [END] * (self.steps - len(words))
+        """Each row starts at its own part of the stream and reads on, around and around."""
+        size = len(self._stream)
+        starts = [row * size // BATCH_SIZE for row in range(BATCH_SIZE)]
+        for offset in itertools.count(0, STEPS):
+            window = range(offset, offset + STEPS + 1)
+            rows = [[self._stream[(start + at) % size] for at in window] for start in starts]
+            yield Batch([row[:-1] for row in rows], [row[1:] for row in rows])

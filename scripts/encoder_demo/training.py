@@ -1,78 +1,52 @@
-"""Train versions of the encoder side by side, and measure them."""
+"""Build and train versions of the word model, and measure them."""
 
 from __future__ import annotations
 
-import statistics
 import time
-from typing import Any, Iterable, Sequence
+from typing import Any
 
-import tensorflow as tf
+import numpy as np
+import tensorflow.compat.v1 as tf
 
-from .corpus import Batch
+from .corpus import BATCH_SIZE, STEPS, Corpus
 
-_LEARNING_RATE = 0.5
+UNITS = 200
 
 
 class Trainer:
-    """One encoder, its training step and the record of its steps."""
+    """One version of the model in a graph of its own, and the record of its steps."""
 
-    def __init__(self, encoder: Any) -> None:
-        self.encoder = encoder
-        self.losses: list[float] = []
-        self._seconds: list[float] = []
-        self._function = tf.function(self._descend)
-
-    def step(self, words: tf.Tensor, next_words: tf.Tensor, lengths: tf.Tensor) -> None:
+    def __init__(self, model_class: Any, corpus: Corpus) -> None:
         start = time.perf_counter()
-        self.losses.append(float(self._function(words, next_words, lengths)))
-        self._seconds.append(time.perf_counter() - start)
+        with tf.Graph().as_default() as graph:
+            tf.set_random_seed(0)
+            self._model = model_class(corpus.vocabulary_size, STEPS, UNITS)
+            self._variables = {weight.name: weight for weight in tf.trainable_variables()}
+        self.build_seconds = time.perf_counter() - start
+        definition = graph.as_graph_def()
+        bodies = definition.library.function
+        self.graph_size = len(definition.node) + sum(len(body.node_def) for body in bodies)
+        self.losses: list[float] = []
+        self._batches = corpus.batches()
+        self._state = tf.nest.map_structure(
+            lambda _: np.zeros([BATCH_SIZE, UNITS], np.float32), self._model.initial_state
+        )
 
-    @property
-    def first_step_seconds(self) -> float:
-        """The step that also builds and compiles the graph."""
-        return self._seconds[0]
+    def weights(self) -> dict[str, Any]:
+        """By name, as a checkpoint has them."""
+        return dict(self._model.session.run(self._variables))
 
-    @property
-    def median_step_seconds(self) -> float:
-        return statistics.median(self._seconds[1:])
+    def load(self, weights: dict[str, Any]) -> None:
+        for name, variable in self._variables.items():
+            variable.load(weights[name], self._model.session)
 
-    def graph_size(self, batch: Batch) -> int:
-        """The nodes of a training step, counting those in loop bodies and branches."""
-        graph = self._function.get_concrete_function(*_tensors(batch)).graph.as_graph_def()
-        return len(graph.node) + sum(len(body.node_def) for body in graph.library.function)
-
-    def _descend(self, words: tf.Tensor, next_words: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
-        weights = self.encoder.weights
-        with tf.GradientTape() as tape:
-            logits = self.encoder(words, lengths)
-            losses = tf.nn.sparse_softmax_cross_entropy_with_logits(next_words, logits)
-            mask = tf.transpose(tf.sequence_mask(lengths, words.shape[0], tf.float32))
-            loss = tf.reduce_sum(losses * mask) / tf.reduce_sum(mask)
-        # Plain SGD: Adam divides by a gradient's size, which blows rounding up into a difference.
-        for weight, gradient in zip(weights, tape.gradient(loss, weights)):
-            weight.assign_sub(_LEARNING_RATE * tf.convert_to_tensor(gradient))
-        return loss
-
-
-def train_together(trainers: Sequence[Trainer], batches: Iterable[Batch]) -> None:
-    """Start all from the first one's weights, and take turns so that all meet the same load."""
-    for first, *others in zip(*(trainer.encoder.weights for trainer in trainers)):
-        for weight in others:
-            weight.assign(first)
-    for batch in batches:
-        tensors = _tensors(batch)
-        for trainer in trainers:
-            trainer.step(*tensors)
+    def step(self, keep_prob: float) -> None:
+        loss, self._state = self._model.train(*next(self._batches), self._state, keep_prob)
+        self.losses.append(float(loss))
 
 
 def largest_difference(one: Trainer, other: Trainer) -> float:
     """Over the loss of every step and every trained weight. NaN if any of them is NaN."""
-    ours, theirs = (
-        tf.concat([trainer.losses, *(tf.reshape(w, [-1]) for w in trainer.encoder.weights)], 0)
-        for trainer in (one, other)
-    )
-    return float(tf.abs(ours - theirs).numpy().max())  # NumPy's max never drops a NaN.
-
-
-def _tensors(batch: Batch) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    return tf.transpose(batch.words), tf.transpose(batch.next_words), tf.constant(batch.lengths)
+    ours, theirs = one.weights(), other.weights()
+    pairs = [(one.losses, other.losses), *((ours[name], theirs[name]) for name in ours)]
+    return float(np.max([np.abs(np.subtract(*pair)).max() for pair in pairs]))

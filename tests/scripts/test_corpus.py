@@ -46,15 +46,11 @@ def test_an_unusable_file_is_named_with_the_cause(tmp_path, capsys, content, cau
     assert cause in message
 
 
-def test_batches_are_cut_padded_and_wrap_around(monkeypatch):
-    monkeypatch.setattr(corpus, "BATCH_SIZE", 3)
-    monkeypatch.setattr(corpus, "MAX_WORDS", 3)
+def test_rows_read_on_from_their_own_starts_and_wrap_around(monkeypatch):
+    monkeypatch.setattr(corpus, "BATCH_SIZE", 2)
+    monkeypatch.setattr(corpus, "STEPS", 2)
     monkeypatch.setattr(corpus, "MAX_VOCABULARY", 3)
-    batches = Corpus([["b", "a", "a", "b", "b"], ["a"]]).batches()
+    batches = Corpus([["b", "a", "a"], ["a"]]).batches()
     a = 2
-    assert next(batches) == (
-        [[RARE, a, a], [a, END, END], [RARE, a, a]],
-        [[a, a, END], [END, END, END], [a, a, END]],
-        [3, 1, 3],
-    )
-    assert next(batches).lengths == [1, 3, 1]
+    assert next(batches) == ([[RARE, a], [END, a]], [[a, a], [a, END]])
+    assert next(batches) == ([[a, END], [END, RARE]], [[END, a], [RARE, a]])
