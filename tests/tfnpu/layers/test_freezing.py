@@ -146,6 +146,20 @@ def test_a_copy_does_not_train_until_it_is_thawed(kind, freeze, how, tmp_path):
     assert_stays_then_thaws(frozen_copy(kind, freeze, how, tmp_path))
 
 
+@harness.needs_tf2
+@pytest.mark.parametrize("built", [False, True])
+@pytest.mark.parametrize("trainable", [False, True])
+def test_a_checkpoint_restores_a_frozen_layer_into_any_other(trainable, built, tmp_path):
+    saved, restored = (tfnpu.GRU(UNITS, 2, True, trainable=each) for each in (False, trainable))
+    expected = saved(X)
+    path = tf.train.Checkpoint(layer=saved).save(str(tmp_path / "ckpt"))
+    if built:
+        restored(X)
+    tf.train.Checkpoint(layer=restored).restore(path)
+    harness.assert_close(restored(X), expected, tolerance=0)
+    assert len(restored.trainable_weights) == 24 * trainable
+
+
 def test_from_weights_makes_a_frozen_layer():
     gru = model_around(tfnpu.GRU(UNITS)).layers[1].to_weights()
     layer = tfnpu.GRU.from_weights(gru, trainable=False, engine="unroll")

@@ -23,6 +23,7 @@ from .layers import (
     compute_dtype,
     dtype_policy,
     forget_loop_body,
+    include_in_checkpoints,
     inner_layers,
     stacked_cells,
 )
@@ -59,6 +60,7 @@ __all__ = [
     "forget_loop_body",
     "has_exact_custom_gradient",
     "hide_from_tapes",
+    "include_in_checkpoints",
     "inner_layers",
     "inside_xla",
     "is_keras_bookkeeping",

@@ -41,6 +41,15 @@ def dtype_policy(layer: Any) -> Any:
     return layer.dtype if TENSORFLOW_1 else layer.dtype_policy
 
 
+def include_in_checkpoints(layer: Any, cells: list[Any]) -> None:
+    """Make `tf.train.Checkpoint` save and restore the cells that `layer` keeps in a list."""
+    # Keras 3 turns the list into a class of its own, which checkpoints silently skip. They follow
+    # a `tf.Module`, which Keras's own files ignore.
+    if KERAS_3:
+        layer._checkpointed = tf.Module()
+        layer._checkpointed.cells = list(cells)
+
+
 def adopt_outer_dropout_masks(cell: Any) -> None:
     """Give a Keras cell, inside a loop's body, the dropout masks that it drew outside."""
     # Private: Keras 2 on TensorFlow 2 caches the masks for each graph, and a loop's body is a new

@@ -96,6 +96,7 @@ class GRU(compat.keras.layers.Layer):
             for n, width in enumerate(widths)
             for side in sides
         ]
+        compat.include_in_checkpoints(self, self.cells)
         self._dropouts = [
             compat.keras.layers.Dropout(
                 dropout, seed=None if seed is None else seed + n, **inherited
