@@ -330,3 +330,10 @@ def test_refuses_what_a_cell_cannot_hold(tmp_path, variant):
     with pytest.raises(WeightsError, match="only sigmoid"):
         weights.write(random_gru(**variant), tmp_path / "model.ckpt")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("units", [5, 4])
+def test_a_top_cell_that_could_be_repeated_gets_a_note(read, units):
+    # MultiRNNCell([first] + [other] * 3) saves just what MultiRNNCell([first, other]) does.
+    (gru,) = read(layer(0, depth=3), layer(1, units=units))
+    assert ("repeats one cell" in str(gru.notes)) == (units == 5)

@@ -135,7 +135,8 @@ def _note_assumptions(gru: GRUWeights, others: Collection[str]) -> GRUWeights:
     if len(gru.layers) > 1:
         gru = with_notes(gru, _STACKED_BY_NAME)
     is_stack = _STACK.fullmatch(f"{gru.name}/cell_0") is not None
-    if is_stack and gru.depth == gru.units[0] and len(gru.layers) == 1:
+    top = gru.layers[-1][0]  # A repeat of a lower cell would leave a gap in the cells' numbers.
+    if is_stack and top.depth == top.units:
         gru = with_notes(gru, _REPEATED_CELL)
     could_be_residual = any(layer[0].depth == layer[0].units for layer in gru.layers)
     return with_notes(gru, _WRAPPERS) if is_stack or could_be_residual else gru
