@@ -83,33 +83,37 @@ KERNEL __attribute__((noinline)) void map_narrow(const Instruction *instruction,
   }
 }
 
-// `op` and `arity` are constants, so each op gets a loop of its own.
-INLINE void map(Op op, int arity, const Instruction *instruction, const TileRows *tile) {
-  const Index last = instruction->result.width - LANES;
-  bool spreads = false;
-  for (int n = 0; n < arity; n++) spreads |= instruction->arguments[n].width == 1;
-  for (Index r = 0; r < tile->count; r++) {
-    float *result = row(tile->result, r);
+// `op` and `arity` are constants, so each op gets a loop of its own. `spreads` has a bit for each
+// argument of width 1.
+INLINE void map(Op op, int arity, int spreads, Index width, const TileRows *tile) {
+  const TileRows own = *tile;  // A copy, which no store to a result can change.
+  const Index last = width - LANES;
+  for (Index r = 0; r < own.count; r++) {
+    float *result = row(own.result, r);
     const float *from[3];
-    Index masks[3];
-    Vector spread[3];
+    Vector values[3] = {{0}};
     UNROLLED for (int n = 0; n < arity; n++) {
-      from[n] = row(tile->arguments[n], r);
-      masks[n] = -1;
-      if (spreads && instruction->arguments[n].width == 1) {
-        spread[n] = *from[n] - (Vector){0};  // Subtracting keeps the sign of a zero.
-        from[n] = (const float *)&spread[n];
-        masks[n] = 0;
-      }
+      from[n] = row(own.arguments[n], r);
+      if (spreads >> n & 1) values[n] = *from[n] - (Vector){0};  // This keeps the sign of a zero.
     }
     // The last vector may overlap the one before it, since no result overwrites an argument.
-    for (Index next = 0; next < last + LANES; next += LANES) {
+    for (Index next = 0; next < width; next += LANES) {
       const Index column = smaller(next, last);
-      Vector values[3] = {{0}};
-      UNROLLED for (int n = 0; n < arity; n++) values[n] =
-          load(from[n] + (column & masks[n]), LANES);
+      UNROLLED for (int n = 0; n < arity; n++) {
+        if (!(spreads >> n & 1)) values[n] = load(from[n] + column, LANES);
+      }
       store(result + column, LANES, compute(op, values[0], values[1], values[2]));
     }
+  }
+}
+
+INLINE void map_any(Op op, int arity, const Instruction *instruction, const TileRows *tile) {
+  int spreads = 0;
+  for (int n = 0; n < arity; n++) spreads |= (instruction->arguments[n].width == 1) << n;
+  if (spreads) {
+    map(op, arity, spreads, instruction->result.width, tile);
+  } else {
+    map(op, arity, 0, instruction->result.width, tile);
   }
 }
 
@@ -134,7 +138,7 @@ KERNEL void run_along_rows(const Instruction *instruction, const TileRows *tile)
   } else {
     switch (instruction->op) {
 #define MAP(name, arity) \
-  case name: map(name, arity, instruction, tile); break;
+  case name: map_any(name, arity, instruction, tile); break;
       ELEMENTWISE_OPS(MAP)
       default: break;
     }

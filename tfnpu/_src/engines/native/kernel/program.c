@@ -2,7 +2,7 @@
 #include "program.h"
 
 enum {
-  TILE_VALUES = 4096,     // What a run of instructions may write for one tile: half an L1 cache.
+  TILE_VALUES = 32768,    // What a run of instructions may write for one tile, to stay in L2.
   ELEMENTWISE_WORK = 16,  // Such an op takes about as long for a value as this many products.
 };
 

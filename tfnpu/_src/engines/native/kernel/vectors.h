@@ -52,23 +52,32 @@ INLINE Vector square_root(Vector x) {
   return x;
 }
 
-// e^x - 1, which unlike e^x gives tanh its full precision near zero. NaN stays NaN.
-INLINE Vector exp_minus_one(Vector x) {
-  x = choose((Bits)(x > 80.0f), (Vector){0} + 80, x);
-  x = choose((Bits)(x < -80.0f), (Vector){0} - 80, x);
-  // x = n ln 2 + r. Adding 1.5 * 2^23 rounds n into the lowest bits.
-  Vector shifted = x * 1.44269504f + 12582912.0f;
-  Vector n = shifted - 12582912.0f;
-  Vector r = x - n * 0.693359375f + n * 2.12194440e-4f;
-  Vector series = r * (1.0f / 5040) + 1.0f / 720;
-  series = (((series * r + 1.0f / 120) * r + 1.0f / 24) * r + 1.0f / 6) * r + 0.5f;
-  Vector two_to_n = (Vector)(((Bits)shifted + 127) << 23);
-  return two_to_n * (series * r * r + r) + (two_to_n - 1);
+// e^x as 2^n (1 + r), where r is small. NaN stays NaN.
+typedef struct {
+  Vector two_to_n, r;
+} Power;
+
+INLINE Power power_of_e(Vector x) {
+  const Bits sign = (Bits)x & 0x80000000, limit = (Bits)((Vector){0} + 80);
+  x = choose((Bits)((Vector)((Bits)x ^ sign) > 80.0f), (Vector)(limit | sign), x);
+  // x = n ln 2 + t. Adding 1.5 * 2^23 rounds n into the lowest bits, beside the exponent's bias.
+  const Vector shifted = x * 1.44269504f + (12582912.0f + 127);
+  const Vector n = shifted - (12582912.0f + 127);
+  const Vector t = x - n * 0.693359375f + n * 2.12194440e-4f, square = t * t;
+  // The coefficients minimize the largest error of r. Two halves shorten the chain of latencies.
+  const Vector low = t * 0.166665435f + 0.499999982f,
+               high = (t * 0.00138825181f + 0.00836653829f) * t + 0.0416672004f;
+  return (Power){(Vector)((Bits)shifted << 23), (high * square + low) * square + t};
 }
 
-INLINE Vector sigmoid(Vector x) { return 1 / (2 + exp_minus_one(-x)); }
+INLINE Vector sigmoid(Vector x) {
+  const Power e = power_of_e(-x);
+  return 1 / (e.two_to_n * e.r + (e.two_to_n + 1));
+}
 
 INLINE Vector hyperbolic_tangent(Vector x) {
-  Vector e = exp_minus_one(x + x);
-  return e / (e + 2);
+  // Through e^2x - 1, which unlike e^2x keeps its full precision near zero.
+  const Power e = power_of_e(x + x);
+  const Vector less_one = e.two_to_n * e.r + (e.two_to_n - 1);
+  return less_one / (less_one + 2);
 }
