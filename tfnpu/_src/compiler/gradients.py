@@ -55,6 +55,13 @@ def _drop(mask: Value, d: Value) -> Value:
     return mask.apply("select", 0.0, d)
 
 
+def _of_product(d: Value, y: Value, a: Value, b: Value) -> list[Value | None]:
+    if a.number != b.number:
+        return [d * b, d * a]
+    narrow = d.arguments[0] if d.node.op == "widen" else d  # As in a variance, which is common.
+    return [narrow * 2 * a, None]
+
+
 def _between(first_wins: Value, d: Value) -> list[Value]:
     return [_keep(first_wins, d), _drop(first_wins, d)]
 
@@ -65,7 +72,7 @@ def _between(first_wins: Value, d: Value) -> list[Value]:
 _RULES: dict[str, Callable[..., Sequence[Value | None]]] = {
     "add": lambda d, y, a, b: [d, d],
     "subtract": lambda d, y, a, b: [d, -d],
-    "multiply": lambda d, y, a, b: [d * b, d * a],
+    "multiply": _of_product,
     "divide": lambda d, y, a, b: [d / b, -(d / b * y)],
     "maximum": lambda d, y, a, b: _between(a.apply("greater_equal", b), d),
     "minimum": lambda d, y, a, b: _between(b.apply("greater_equal", a), d),

@@ -14,6 +14,7 @@ CONSTANT = "constant"  # One number.
 
 OPERANDS = (SEQUENCE, STATE, VECTOR, MATRIX)
 SHARED = (VECTOR, MATRIX, CONSTANT)  # All other nodes have rows.
+BUNDLE = "bundle"  # A "concat" that stays in the loop that computes its parts.
 COMPARISONS = ("greater", "greater_equal")
 
 
@@ -83,6 +84,10 @@ class Value:
         dtype = [value for value in (self, *others) if isinstance(value, Value)][-1].dtype
         arguments = [self, *(self.builder.value_of(other, dtype) for other in others)]
         width = max(argument.width for argument in arguments)
+        # The op spreads a narrow argument by itself. TensorFlow's gradient ops do not.
+        narrow = [each.arguments[0] if each.node.op == "widen" else each for each in arguments]
+        if max(each.width for each in narrow) == width and not op.endswith("_gradient"):
+            arguments = narrow
         return self.builder.add(op, arguments, width, "bool" if op in COMPARISONS else dtype)
 
     def like(self, number: float) -> Value:
@@ -125,6 +130,13 @@ class Value:
         return self.builder.add("matmul", [self, matrix], matrix.width, self.dtype, False)
 
     def __add__(self, other: Value | float) -> Value:
+        if isinstance(other, Value):
+            for kept, taken in ((self, other), (other, self)):
+                if (
+                    taken.node.op == "multiply"
+                    and taken.arguments[1].number == self.like(-1).number
+                ):
+                    return kept - taken.arguments[0]
         return self.apply("add", other)
 
     def __sub__(self, other: Value | float) -> Value:

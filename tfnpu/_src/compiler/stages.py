@@ -10,7 +10,7 @@ from __future__ import annotations
 import collections
 from typing import NamedTuple
 
-from .program import SHARED, STATE, Builder, Program, Value, rewritten
+from .program import BUNDLE, SHARED, STATE, Builder, Program, Value, rewritten
 
 
 class Stage(NamedTuple):
@@ -18,11 +18,18 @@ class Stage(NamedTuple):
     is_loop: bool
 
 
-def stages(program: Program) -> list[Stage]:
-    """The stages in the order that they run. Each node is in one."""
+def stages(program: Program, in_one_loop: bool = False) -> list[Stage]:
+    """The stages in the order that they run. Each node is in one.
+
+    Args:
+        in_one_loop: Join the loops, with the work between them. TensorFlow overlaps the steps of
+            a loop, so the layers of a stack then run side by side on different cores.
+    """
+    levels = _levels(program)
+    last_loop = max((level for level in levels if level % 2), default=0)
     by_level = collections.defaultdict(list)
-    for n, level in enumerate(_levels(program)):
-        by_level[level].append(n)
+    for n, level in enumerate(levels):
+        by_level[1 if in_one_loop and 1 < level <= last_loop else level].append(n)
     return [Stage(tuple(nodes), level % 2 == 1) for level, nodes in sorted(by_level.items())]
 
 
@@ -76,7 +83,7 @@ def with_ordered_sums(program: Program) -> Program:
             if is_product(term) and total.width == product.width:
                 total = builder.add("matmul", [*product.arguments, total], *product.node[2:])
             else:
-                total = product + total
+                total = product.apply("add", total)
         return total
 
     return rewritten(program, Builder(), reorder).pruned()
@@ -93,7 +100,7 @@ def _levels(program: Program) -> list[int]:
             if n in cycles:
                 levels[n] = cycle_levels[cycles[n]] = max(level | 1, cycle_levels[cycles[n]])
             else:
-                levels[n] = level + level % 2
+                levels[n] = level if node.op == BUNDLE else level + level % 2
         for state, new in program.updates:
             cycle_levels[cycles[state]] = max(levels[new] | 1, cycle_levels[cycles[state]])
         if cycle_levels == before:

@@ -69,8 +69,7 @@ def _run_step(
     whole: bool, step: CompiledStep, sequences: Sequences, state: list[tf.Tensor]
 ) -> list[tf.Tensor]:
     layout = layouts.Padded(sequences, 1 if whole else chunks.STEPS)
-    run_pass = _WHOLE if whole else _CHUNKED
-    return layouts.run_step(step, sequences, state, layout, run_pass, run_pass)
+    return layouts.run_step(step, sequences, state, layout, _WHOLE if whole else _CHUNKED)
 
 
 def _may_compile_whole(call: Call) -> bool:

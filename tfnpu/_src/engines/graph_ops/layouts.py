@@ -7,6 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from ...compiler import CompiledStep, Program, Programs, with_backward
+from ...compiler.bundles import with_bundled_records
 from ...compiler.padding import with_padding
 from ...compiler.program import SEQUENCE, STATE
 from ..gradient import Passes, Tensors, differentiable
@@ -102,8 +103,8 @@ def run_step(
     sequences: Sequences,
     state: Tensors,
     layout: Padded,
-    forward: passes.Run,
-    backward: passes.Run,
+    run: passes.Run,
+    bundles: bool = False,
 ) -> list[tf.Tensor]:
     """The outputs and the last states, with the backward program as their gradient."""
     operands = step.operands(layout.inputs(), state, sequences.steps, sequences.batch)
@@ -112,14 +113,15 @@ def run_step(
     if running is not None:
         program, operands = with_padding(program, len(operands)), [*operands, running]
     programs = with_backward(program, len(operands), step.fixed)
+    programs = with_bundled_records(programs) if bundles else programs
 
     # The counts travel as one more operand, after the program's own.
     def run_forward(operands: Tensors) -> Any:
-        return forward(programs.forward, passes.arguments(programs.forward, operands), operands[-1])
+        return run(programs.forward, passes.arguments(programs.forward, operands), operands[-1])
 
     def run_backward(operands: Tensors, records: Any, upstream: Tensors) -> Any:
         arguments = passes.arguments(programs.backward, [*operands[:-1], *upstream], records)
-        return backward(programs.backward, arguments, operands[-1])[0]
+        return run(programs.backward, arguments, operands[-1])[0]
 
     def run_plain(operands: Tensors) -> Any:
         return passes.run(program, passes.arguments(program, operands), operands[-1])[0]

@@ -7,7 +7,7 @@ from typing import Any, Callable, Iterable
 
 import tensorflow as tf
 
-from ...compiler.program import CONSTANT, VECTOR, Node, Program
+from ...compiler.program import BUNDLE, CONSTANT, VECTOR, Node, Program
 
 _ELEMENTWISE: dict[str, Callable[..., tf.Tensor]] = {
     **{
@@ -75,7 +75,7 @@ def _evaluate(program: Program, node: Node, values: dict[Any, tf.Tensor]) -> tf.
         return _add(program, arguments[1], node.arguments[0], arguments[0])
     if node.op == "cast":
         return tf.cast(arguments[0], node.dtype)
-    if node.op == "concat":
+    if node.op in ("concat", BUNDLE):
         return tf.concat(arguments, 1)
     if node.op == "row_sum":
         return tf.reduce_sum(arguments[0], 1, keepdims=True)

@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 import functools
-from typing import Any, Callable, Sequence
+from typing import Any, Callable, Iterable, Sequence
 
 import tensorflow as tf
 
@@ -32,22 +32,13 @@ def arguments(program: Program, operands: Sequence[Any], records: Sequence[Any] 
 def run(
     program: Program, arguments: Sequence[tf.Tensor], counts: tf.Tensor, in_one_loop: bool = False
 ) -> tuple[list[tf.Tensor], list[tf.Tensor]]:
-    """The program's results and records.
-
-    Args:
-        in_one_loop: Do all the work step by step. For large steps, that keeps values in the cache,
-            and lets the products of one step fill the cores that the gates of another leave idle.
-    """
+    """The program's results and records."""
     values: dict[Any, tf.Tensor] = {
         n: tf.cast(argument, program.nodes[n].dtype)
         for n, argument in zip(parameters(program), arguments)
     }
     first_states = {state: values.pop(state) for state, _ in program.updates}
-    order = stages(program)
-    if in_one_loop and program.updates:
-        given = [n for n, node in enumerate(program.nodes) if n in values or node.op == CONSTANT]
-        others = [n for n in range(len(program.nodes)) if n not in given]
-        order = [Stage(tuple(given), is_loop=False), Stage(tuple(others), is_loop=True)]
+    order = _with_slices_in_loops(program, stages(program, in_one_loop))
     last_states = {}
     for stage in order:
         if stage.is_loop:
@@ -60,6 +51,28 @@ def run(
         *(nodes.total([values[n] for n in factors]) for factors in program.sums),
     ]
     return results, [values[n] for n in program.records]
+
+
+def _is_part_of_record(program: Program, n: int) -> bool:
+    node = program.nodes[n]
+    return node.op == "slice" and program.nodes[node.arguments[0]].op == RECORD
+
+
+def _with_slices_in_loops(program: Program, order: list[Stage]) -> list[Stage]:
+    """Let a loop read a step of a record once and split it, instead of reading each part."""
+    parts = {n for n in range(len(program.nodes)) if _is_part_of_record(program, n)}
+
+    def parts_read(numbers: Iterable[int]) -> set[int]:
+        return parts.intersection(a for n in numbers for a in program.nodes[n].arguments)
+
+    in_bulk = parts_read(n for stage in order if not stage.is_loop for n in stage.nodes)
+    only_in_loops = parts - in_bulk - set(program.exported())
+    return [
+        Stage((*sorted(parts_read(numbers)), *numbers), True)
+        if is_loop
+        else Stage(tuple(n for n in numbers if n not in only_in_loops), False)
+        for numbers, is_loop in order
+    ]
 
 
 def _run_loop(
@@ -84,6 +97,7 @@ def _run_loop(
     later = [a for n, node in enumerate(program.nodes) if n not in own for a in node.arguments]
     later += [new for state, new in program.updates if state not in own]
     kept = sorted(own.intersection([*program.exported(), *later]))
+    kept = [n for n in kept if not _is_part_of_record(program, n)]
 
     def body(time: tf.Tensor, states: list[tf.Tensor], arrays: list[Any]) -> tuple[Any, ...]:
         step = {**shared, **{n: reader(time) for n, reader in readers.items()}}
@@ -102,6 +116,7 @@ def _run_loop(
             [steps.array(program.nodes[n]) for n in kept],
         ),
         maximum_iterations=steps.bound(),
+        parallel_iterations=32,
     )
     values.update((n, steps.joined(array, program.nodes[n])) for n, array in zip(kept, arrays))
     return dict(zip(updates, states))
