@@ -64,6 +64,14 @@ class Snapshot:
         while self._queue:
             self._visit(*self._queue.popleft())
 
+    def reaches_users_code(self) -> bool:
+        def module_of(value: Any) -> Any:
+            if isinstance(value, types.FunctionType):
+                return value.__globals__.get("__name__")
+            return (value if isinstance(value, type) else type(value)).__module__
+
+        return any(is_users(module_of(value)) for value in self._seen.values())
+
     def restore(self) -> None:
         for slot, _ in list(self._changed()):
             slot.write(slot.saved)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
-from typing import Any
+from typing import Any, Callable, Iterator
 
 import tensorflow as tf
 
@@ -56,6 +57,25 @@ def default_session_config() -> tf.compat.v1.ConfigProto:
     # Private: the eager context holds these settings, and TensorFlow 1.15 does not export it. It
     # is defined in the same module as `executing_eagerly`.
     return importlib.import_module(tf.executing_eagerly.__module__).context().config
+
+
+@contextlib.contextmanager
+def eager_ops_reported(report: Callable[[str, Any, Any, Any], None]) -> Iterator[None]:
+    """Call `report(type, attributes, inputs, outputs)` for each op that this thread runs."""
+
+    def callback(
+        kind: str, inputs: Any, attributes: Any, outputs: Any, *_: Any, **more: Any
+    ) -> None:
+        if more.get("graph") is None:
+            report(kind, attributes, inputs, outputs)
+
+    # Private: TensorFlow exports the debugging tools that use callbacks, but not their module.
+    callbacks = importlib.import_module(tf.debugging.enable_check_numerics.__module__).op_callbacks
+    callbacks.add_op_callback(callback)
+    try:
+        yield
+    finally:
+        callbacks.remove_op_callback(callback)
 
 
 def scratch_graph() -> tf.Graph:

@@ -11,6 +11,7 @@ UP_TO_2_6 = _VERSION <= (2, 6)
 KERAS_3 = hasattr(keras, "ops")
 
 HAS_XLA = not TENSORFLOW_1
+REPORTS_EAGER_OPS = not TENSORFLOW_1
 
 # TensorFlow 1's static_rnn returns a Keras cell's only state as a tensor, even if it got a list.
 ALWAYS_UNWRAPS_KERAS_STATE = TENSORFLOW_1

@@ -7,6 +7,7 @@
 from .gradients import Programs, with_backward
 from .lowering import CompiledStep, lower
 from .program import Program
+from .reuse import Recording
 from .tracing import Obstacle, StepCall, trace
 
 __all__ = [
@@ -14,6 +15,7 @@ __all__ = [
     "Obstacle",
     "Program",
     "Programs",
+    "Recording",
     "StepCall",
     "lower",
     "trace",

@@ -20,6 +20,7 @@ class Call:
         self.cell, self.sequences, self.initial_state = cell, sequences, initial_state
         self.training, self.on_npu = training, on_npu
         self._step = protocol.step_function(cell, training)
+        self._recording = compiler.Recording(cell)
         self._first: compiler.StepCall | None = None
         self._compiled: compiler.CompiledStep | compiler.Obstacle | None = None
 
@@ -31,18 +32,25 @@ class Call:
         """
         if self._first is None:
             arguments = self.sequences.first_inputs(), self.initial_state
-            self._first = compiler.StepCall(*arguments, *self._step(*arguments))
+            with self._recording.of_step(arguments):
+                self._first = compiler.StepCall(*arguments, *self._step(*arguments))
             tf.compat.v1.get_variable_scope().reuse_variables()  # As static_rnn does.
         return self._first
 
     def compiled(self) -> compiler.CompiledStep | compiler.Obstacle:
         if self._compiled is None:
-            first, batch = self.first_step(), self.sequences.static_batch
-            try:
-                self._compiled = compiler.lower(compiler.trace(self.cell, self._step, first, batch))
-            except compiler.Obstacle as obstacle:
-                self._compiled = obstacle
+            self.first_step()
+            self._compiled = self._recording.earlier_step() or self._compile()
         return self._compiled
+
+    def _compile(self) -> compiler.CompiledStep | compiler.Obstacle:
+        first, batch = self.first_step(), self.sequences.static_batch
+        try:
+            step = compiler.lower(compiler.trace(self.cell, self._step, first, batch))
+        except compiler.Obstacle as obstacle:
+            return obstacle
+        self._recording.keep(step)
+        return step
 
     def masked_first_step(self) -> tuple[Any, Any]:
         return self._masked(0, *self.first_step()[1:])
