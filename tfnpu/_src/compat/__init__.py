@@ -29,7 +29,13 @@ from .layers import (
     stacked_cells,
 )
 from .serialization import register_with_keras, serialize_initializer, with_initializers
-from .tracing import has_exact_custom_gradient, hide_from_tapes, skip_autograph, step_of
+from .tracing import (
+    has_exact_custom_gradient,
+    hide_from_tapes,
+    keep_custom_gradient_unsaved,
+    skip_autograph,
+    step_of,
+)
 from .versions import (
     ALWAYS_UNWRAPS_KERAS_STATE,
     HAS_XLA,
@@ -68,6 +74,7 @@ __all__ = [
     "inner_layers",
     "inside_xla",
     "is_keras_bookkeeping",
+    "keep_custom_gradient_unsaved",
     "keras",
     "load_npu_session_adapter",
     "overrides_gradients",

@@ -56,3 +56,12 @@ def has_exact_custom_gradient(operation: tf.Operation) -> bool:
     except (AttributeError, LookupError, TypeError):
         return False
     return package == "tensorflow" and author in ("swish", "tanh")
+
+
+def keep_custom_gradient_unsaved(operation: tf.Operation) -> None:
+    """Keep the op that `tf.custom_gradient` made working here, but save it as a plain identity."""
+    # Private: the attribute names a function that only this process has, so `tf.gradients` would
+    # fail on an imported graph. It asks the op for the name, and the op can answer from Python.
+    name, get_attr = operation.get_attr("_gradient_op_type"), operation.get_attr
+    operation._clear_attr("_gradient_op_type")
+    operation.get_attr = lambda key: name if key == "_gradient_op_type" else get_attr(key)

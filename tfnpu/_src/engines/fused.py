@@ -33,4 +33,6 @@ def _run_step(
     inline = compat.building_session_graph() and not compat.control_flow_v2()
     layout = (layouts.Packed if packs else layouts.Padded)(sequences)
     run_pass = _INLINE if inline else _AS_FUNCTION
-    return layouts.run_step(step, sequences, state, layout, run_pass, bundles=True)
+    return layouts.run_step(
+        step, sequences, state, layout, run_pass, bundles=True, is_inline=inline
+    )

@@ -21,12 +21,15 @@ class Passes(NamedTuple):
             operands' gradients.
         targets: For each of those parts, the operand that it is for.
         plain: From the operands to the results, in ops that TensorFlow can differentiate twice.
+        is_plain: Whether `forward` itself is such ops, straight in a session's graph. A copy of
+            that graph in another process has no `backward`, and then differentiates those.
     """
 
     forward: Callable[[Tensors], tuple[Tensors, Any]]
     backward: Callable[[Tensors, Any, Tensors], Tensors]
     targets: Sequence[int]
     plain: Callable[[Tensors], Tensors]
+    is_plain: bool = False
 
 
 def differentiable(passes: Passes, operands: Tensors) -> list[tf.Tensor]:
@@ -41,9 +44,12 @@ def differentiable(passes: Passes, operands: Tensors) -> list[tf.Tensor]:
 
     @tf.custom_gradient
     def forward(*tensors: tf.Tensor) -> Any:
-        results, saved = passes.forward(with_others(_untaped(tensors)))
+        results, saved = passes.forward(
+            with_others(tensors if passes.is_plain else _untaped(tensors))
+        )
         # A persistent tape would otherwise derive a gradient for these as well.
-        results, saved = tf.nest.map_structure(tf.stop_gradient, (list(results), saved))
+        saved = tf.nest.map_structure(tf.stop_gradient, saved)
+        results = [result if passes.is_plain else tf.stop_gradient(result) for result in results]
 
         @tf.custom_gradient
         def backward(*arguments: tf.Tensor) -> Any:
@@ -63,7 +69,10 @@ def differentiable(passes: Passes, operands: Tensors) -> list[tf.Tensor]:
 
         return results, gradients
 
-    return tf.nest.flatten(forward(*(operands[n] for n in floats)))
+    results = tf.nest.flatten(forward(*(operands[n] for n in floats)))
+    if passes.is_plain:
+        compat.keep_custom_gradient_unsaved(results[0].op)
+    return results
 
 
 def _gradient_of(n: int, operand: tf.Tensor, targets: Sequence[int], parts: Tensors) -> tf.Tensor:

@@ -105,6 +105,7 @@ def run_step(
     layout: Padded,
     run: passes.Run,
     bundles: bool = False,
+    is_inline: bool = False,
 ) -> list[tf.Tensor]:
     """The outputs and the last states, with the backward program as their gradient."""
     operands = step.operands(layout.inputs(), state, sequences.steps, sequences.batch)
@@ -126,7 +127,7 @@ def run_step(
     def run_plain(operands: Tensors) -> Any:
         return passes.run(program, passes.arguments(program, operands), operands[-1])[0]
 
-    both = Passes(run_forward, run_backward, programs.targets, run_plain)
+    both = Passes(run_forward, run_backward, programs.targets, run_plain, is_inline)
     return _from_rows(program, differentiable(both, [*operands, layout.counts]), layout)
 
 
