@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
-from tfnpu import npu_dynamic_rnn
+from tfnpu import npu_bidirectional_dynamic_rnn, npu_dynamic_rnn
 from tfnpu._src import compat
 from tfnpu._src.cells import protocol
 
@@ -19,9 +19,11 @@ SESSION_MODE = "session_v1"
 class Cell(tf.Module):
     """A cell as people write them: `step(self, x, state)`, with weights from `self.weight`."""
 
-    def __init__(self, step, state_size=UNITS):
+    def __init__(self, step, state_size=UNITS, **attributes):
         super().__init__()
-        self.step, self.state_size, self.made = step, state_size, {}
+        # In `vars`, because a tf.Module would wrap the lists and tuples that are assigned to it.
+        vars(self).update(attributes, step=step, state_size=state_size)
+        self.made = {}
 
     def weight(self, name, *shape):
         if name not in self.made:
@@ -38,9 +40,9 @@ class Cell(tf.Module):
         return self.step(self, inputs, state)
 
 
-def simple(update):
+def simple(update, **attributes):
     """A cell whose output is its state: `update(cell, x, h)`."""
-    return Cell(lambda cell, x, h: (update(cell, x, h),) * 2)
+    return Cell(lambda cell, x, h: (update(cell, x, h),) * 2, **attributes)
 
 
 def results_by_engine(
@@ -107,3 +109,79 @@ def assert_like_the_loop(make_cell, engines=PORTABLE_AND_NATIVE, *, tolerance=5e
     for engine in engines:
         tf.nest.assert_same_structure(results[engine][0], results["loop"][0])
         harness.assert_close(results[engine], results["loop"], tolerance)
+
+
+# The cheapest way for each stack to run a cell.
+QUICK_MODE = "session_v1" if compat.TENSORFLOW_1 else "eager"
+
+
+def results_of(
+    make_cell,
+    engine,
+    mode=QUICK_MODE,
+    inputs=None,
+    lengths=None,
+    unknown_axes=0,
+    make_state=None,
+    both_directions=False,
+    **options,
+):
+    """One engine's results and gradients, from a cell of its own, whose Python state is fresh.
+
+    A missing gradient counts as zeros. `make_state(cell)` gives the first state, as arrays.
+    """
+    inputs = harness.random_arrays((STEPS, BATCH, DEPTH))[0] if inputs is None else inputs
+
+    def make_model():
+        cell = make_cell()
+
+        def model(*leaves):
+            state = make_state(cell) if make_state else _random_state(cell, inputs)
+            state = tf.nest.map_structure(tf.convert_to_tensor, state)
+            x = tf.nest.pack_sequence_as(inputs, list(leaves))
+
+            def compute():
+                if both_directions:
+                    return npu_bidirectional_dynamic_rnn(
+                        cell, cell, x, state, state, None, lengths, engine=engine, **options
+                    )
+                return npu_dynamic_rnn(cell, x, state, None, lengths, engine=engine, **options)
+
+            return with_all_gradients(compute, [*leaves, *tf.nest.flatten(state)], cell)
+
+        return model
+
+    return harness.evaluate(mode, make_model, tf.nest.flatten(inputs), unknown_axes)
+
+
+def with_all_gradients(compute, tensors, cell):
+    """`compute()`, and the gradients of `tensors`, the cell's `watched` tensors and its weights."""
+    tensors = [t for t in (*tensors, *getattr(cell, "watched", ())) if t.dtype.is_floating]
+    if compat.runs_in_sessions():
+        results = compute()
+        sources = [*tensors, *harness.v1.trainable_variables()]
+        gradients = tf.gradients(_loss(results), sources)
+    else:
+        with tf.GradientTape() as tape:
+            tape.watch(tensors)
+            results = compute()
+            loss = _loss(results)
+        sources = [*tensors, *cell.trainable_variables]
+        gradients = tape.gradient(loss, sources)
+    gradients = [tf.zeros_like(s) if g is None else g for s, g in zip(sources, gradients)]
+    return results, list(map(tf.convert_to_tensor, gradients))
+
+
+def _loss(results):
+    terms = []
+    for phase, leaf in enumerate(tf.nest.flatten(results)):
+        pattern = tf.sin(1.7 * tf.cast(tf.range(tf.size(leaf)), tf.float32) + phase + 0.5)
+        terms.append(tf.reduce_sum(tf.reshape(tf.cast(leaf, tf.float32), [-1]) * pattern))
+    return tf.add_n(terms)
+
+
+def _random_state(cell, inputs):
+    first = tf.nest.flatten(inputs)[0]
+    shapes = [(first.shape[1], size) for size in tf.nest.flatten(cell.state_size)]
+    arrays = harness.random_arrays(*shapes, seed=7, dtype=first.dtype)
+    return tf.nest.pack_sequence_as(cell.state_size, arrays)

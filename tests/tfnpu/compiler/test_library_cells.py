@@ -119,7 +119,7 @@ def dropout_stack(keep):
 
 
 @harness.needs_tf1_cells
-@pytest.mark.parametrize("engine", harness.GRU_ENGINES)
+@pytest.mark.parametrize("engine", harness.COMPILING_ENGINES)
 def test_dropout_wrappers_with_the_draws_held_equal(engine, monkeypatch):
     """The unrolled cell is given, step by step, the numbers that the engine drew all at once."""
     drawn, draw, reads = [], Outside.draws, iter(range(1000))

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import argparse
 import collections
 import collections.abc
 import dataclasses
 import functools
-import inspect
 import io
 import numbers
 import operator
@@ -27,6 +27,11 @@ _CONTAINERS = (list, set, collections.deque)
 _GENERATORS = (random.Random, np.random.RandomState, np.random.Generator)
 # Larger containers are data, such as a vocabulary. They are restored, but not searched.
 _MOST_ITEMS_SEARCHED = 1000
+_MOST_NUMBERS_COPIED = 100_000
+# These only hold what their owner puts there.
+_NAMESPACES = (types.SimpleNamespace, argparse.Namespace, threading.local, tf.Module)
+# Code with one of these names can act in another way at each call, and leave no sign of it.
+_UNPREDICTABLE = {"executing_eagerly", "default_rng", "SystemRandom", "urandom"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,10 +58,12 @@ class Snapshot:
 
     Attributes:
         iterators: The names of the unfinished iterators in reach, whose position cannot be saved.
+        unpredictable: The calls in reach that may give a new answer though nothing has changed.
     """
 
     def __init__(self, cells: Iterable[Any]) -> None:
         self.iterators: list[str] = []
+        self.unpredictable: list[str] = []
         self._slots: list[_Slot] = []
         self._mappings: list[tuple[str, Any, set[Any], bool]] = []
         self._seen: dict[int, Any] = {}
@@ -102,7 +109,8 @@ class Snapshot:
         return [
             slot.name
             for slot, now in self._changed()
-            if slot.is_users and not _is_equal_plain_value(now, slot.saved)
+            if (slot.is_users or _is_setting(slot.name, now))
+            and not _is_equal_plain_value(now, slot.saved)
         ]
 
     def _changed(self) -> Iterator[tuple[_Slot, Any]]:
@@ -144,8 +152,7 @@ class Snapshot:
         elif isinstance(value, type):
             self._add_class(value)
         elif _has_state(value):
-            self._add_mapping(name + ".{}", vars(value), is_users(type(value).__module__))
-            self._queue.append((name, type(value), users))
+            self._add_object(name, value, users)
 
     def _add(self, slot: _Slot) -> None:
         self._slots.append(slot)
@@ -160,6 +167,27 @@ class Snapshot:
         if len(mapping) <= _MOST_ITEMS_SEARCHED:
             for key, value in list(mapping.items()):
                 self._add(_entry(name, mapping, key, users, value))
+            return
+        keys = list(mapping)
+
+        def read() -> _Items:
+            return _Items(map(mapping.get, keys))
+
+        def write(values: _Items) -> None:
+            mapping.update(zip(keys, values))
+
+        self._slots.append(_Slot(name[: name.rindex("{") - 1], users, read, write, read()))
+
+    def _add_object(self, name: str, value: Any, users: bool) -> None:
+        cls = type(value)
+        is_own = is_users(cls.__module__) or (users and cls in _NAMESPACES)
+        self._add_mapping(name + ".{}", getattr(value, "__dict__", {}), is_own)
+        self._queue.append((name, cls, users))
+        for base in cls.__mro__:
+            if "__slots__" in vars(base) and is_users(base.__module__):
+                for key, member in vars(base).items():
+                    if isinstance(member, types.MemberDescriptorType):
+                        self._add(_member(f"{name}.{key}", value, key))
 
     def _add_container(self, name: str, container: Any, users: bool) -> None:
         write = functools.partial(compat.replace_items, container)
@@ -167,7 +195,7 @@ class Snapshot:
         self._search(name, container, users)
 
     def _add_array(self, name: str, array: Any, users: bool) -> None:
-        if array.size <= _MOST_ITEMS_SEARCHED and array.flags.writeable and array.dtype != object:
+        if array.size <= _MOST_NUMBERS_COPIED and array.flags.writeable and array.dtype != object:
             write = functools.partial(np.copyto, array)
             self._add_copied(name, users, lambda: array, write)
 
@@ -203,13 +231,18 @@ class Snapshot:
                     self._add(_Slot(f"{base.__name__}.{key}", True, read, write, value))
 
     def _add_function(self, function: Any) -> None:
-        function = inspect.unwrap(function)
-        if not (isinstance(function, types.FunctionType) and is_users(function.__module__)):
-            return
+        self._queue.append((function.__name__, getattr(function, "__wrapped__", None), True))
         names, namespace = _names_in(function.__code__), function.__globals__
+        # Not `__module__`, which a decorator copies from the function that it wraps.
+        if not is_users(namespace.get("__name__")):
+            return
+        self._add_mapping(function.__name__ + ".{}", vars(function), True)
+        if function.__name__ != "build":
+            self.unpredictable += sorted(names & _UNPREDICTABLE)
         used = [namespace[name] for name in names if name in namespace]
-        if "random" in names and any(value is np for value in used):
-            self._queue.append(("np.random", np.random, True))
+        # The function may import these itself, or draw from them through SciPy's `rvs`.
+        if names & {"random", "numpy.random", "rvs"}:
+            self._queue.extend([("np.random", np.random, True), ("random", random, True)])
         modules = [
             vars(m) for m in used if isinstance(m, types.ModuleType) and is_users(m.__name__)
         ]
@@ -221,7 +254,8 @@ class Snapshot:
             self._add(
                 _Slot(name, True, read, functools.partial(setattr, cell, "cell_contents"), read())
             )
-        self._search(function.__name__, function.__defaults__ or (), True)
+        defaults = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+        self._search(function.__name__, defaults, True)
 
 
 def _entry(template: str, mapping: Any, key: Any, users: bool, saved: Any) -> _Slot:
@@ -238,6 +272,19 @@ def _entry(template: str, mapping: Any, key: Any, users: bool, saved: Any) -> _S
     return _Slot(name, users, lambda: mapping.get(key, _ABSENT), write, saved)
 
 
+def _member(name: str, holder: Any, key: str) -> _Slot:
+    """An attribute that a class declares in its `__slots__`."""
+
+    def write(value: Any) -> None:
+        if value is _ABSENT:
+            delattr(holder, key)
+        else:
+            setattr(holder, key, value)
+
+    read = functools.partial(getattr, holder, key, _ABSENT)
+    return _Slot(name, True, read, write, read())
+
+
 def _contents(cell: Any) -> Any:
     try:
         return cell.cell_contents
@@ -251,11 +298,10 @@ def _names_in(code: types.CodeType) -> set[str]:
 
 
 def _has_state(value: Any) -> bool:
-    if isinstance(value, types.ModuleType) or not hasattr(value, "__dict__"):
+    if isinstance(value, types.ModuleType):
         return False
-    holders = (compat.keras.layers.Layer, tf.Module, threading.local, types.SimpleNamespace)
     return (
-        isinstance(value, holders)
+        isinstance(value, (compat.keras.layers.Layer, *_NAMESPACES))
         or is_users(type(value).__module__)
         or type(value).__name__ == "RandomGenerator"  # Keras 2 counts its seeds there.
     )
@@ -263,7 +309,7 @@ def _has_state(value: Any) -> bool:
 
 def _same(now: Any, saved: Any) -> bool:
     if isinstance(now, _Items):
-        return len(now) == len(saved) and all(a is b for a, b in zip(now, saved))
+        return len(now) == len(saved) and all(map(operator.is_, now, saved))
     return now == saved if isinstance(now, _Pickled) else now is saved
 
 
@@ -273,6 +319,11 @@ def _is_equal_plain_value(now: Any, saved: Any) -> bool:
         return len(now) == len(saved) and all(map(_is_equal_plain_value, now, saved))
     plain = (numbers.Number, str, tf.TensorShape, tf.compat.v1.Dimension)
     return now is saved or (isinstance(now, plain) and repr(now) == repr(saved))
+
+
+def _is_setting(name: str, value: Any) -> bool:
+    """Whether this is a public number of a framework's object, such as a dropout layer's rate."""
+    return _is_number(value) and not name.rpartition(".")[2].startswith("_")
 
 
 def _is_number(value: Any) -> bool:

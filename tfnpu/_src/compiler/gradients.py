@@ -85,7 +85,8 @@ _RULES: dict[str, Callable[..., Sequence[Value | None]]] = {
     "expm1": lambda d, y, x: [d * x.apply("exp")],
     "log": lambda d, y, x: [d / x],
     "log1p": lambda d, y, x: [d / (x + 1)],
-    "sqrt": lambda d, y, x: [d * 0.5 / y],
+    # A result that the loss does not use sends zeros back, which must not turn into 0 / 0.
+    "sqrt": lambda d, y, x: [_drop(d.like(0).apply("greater_equal", d.apply("abs")), d * 0.5 / y)],
     "rsqrt": lambda d, y, x: [d * (y * y * y * -0.5)],
     "abs": lambda d, y, x: [d * x.apply("sign")],
     "sign": lambda d, y, x: [d.zeros(x.width, x.dtype)],

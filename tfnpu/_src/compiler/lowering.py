@@ -16,7 +16,7 @@ from typing import Any, Callable, NamedTuple, Sequence
 import numpy as np
 import tensorflow as tf
 
-from . import outside, vocabulary
+from . import columns, outside, vocabulary
 from .outside import Outside
 from .program import MATRIX, SEQUENCE, STATE, VECTOR, Builder, Program, Value, concat
 from .tracing import DRAWS, READS, Obstacle, Trace
@@ -24,6 +24,8 @@ from .tracing import DRAWS, READS, Obstacle, Trace
 _READS_ONLY_SHAPE = {"OnesLike", "Rank", "Shape", "Size", "ZerosLike"}
 _KEEPS_ORDER = {"EnsureShape", "ExpandDims", "Identity", "Reshape", "Snapshot", "Squeeze"}
 _DTYPES = (tf.float16, tf.bfloat16, tf.float32, tf.float64, tf.bool)
+# One op that becomes more slices than this is faster as it is, in the loop.
+_MOST_RUNS = 4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,13 +40,13 @@ class CompiledStep:
     fixed: frozenset[int]
     trace: Trace
     _makers: tuple[Callable[[Outside], tf.Tensor], ...]
-    _shape_readers: tuple[tf.Operation, ...]
+    _shape_readers: tuple[tuple[tf.Operation, int], ...]
 
     def operands(self, inputs: Any, state: Any, steps: Any, batch: Any) -> list[tf.Tensor]:
         """Sequences `[steps, batch, width]`, states `[batch, width]`, vectors and matrices."""
         around = Outside(self.trace, tf.nest.flatten(inputs), tf.nest.flatten(state), steps, batch)
-        for operation in self._shape_readers:
-            around.stand_in_for_rows(operation)
+        for operation, width in self._shape_readers:
+            around.stand_in_for_rows(operation, width)
         return [make(around) for make in self._makers]
 
 
@@ -72,14 +74,14 @@ class _Lowering:
         self._operands: dict[Any, Value] = {}
         self._fixed: set[int] = set()
         self._trainable = set(trace.captures)  # What is outside and may need a gradient.
-        self._shape_readers: list[tf.Operation] = []
+        self._shape_readers: list[tuple[tf.Operation, int]] = []
 
     def run(self) -> CompiledStep:
         call = self._trace.call
         for n, tensor in enumerate(call.inputs):
-            self._add_argument(tensor, SEQUENCE, functools.partial(_sequence, n))
+            self._add_argument(tensor, SEQUENCE, functools.partial(Outside.sequence, n=n))
         for n, tensor in enumerate(call.state):
-            self._add_argument(tensor, STATE, functools.partial(_state, n))
+            self._add_argument(tensor, STATE, functools.partial(Outside.first_state, n=n))
         for operation in self._live_operations():
             self._lower(operation)
         outputs = [self._result(tensor, "output").number for tensor in call.output]
@@ -105,12 +107,15 @@ class _Lowering:
         width = tensor.shape[1:].num_elements() if tensor.shape.rank else None
         self._rows[tensor.name] = None
         if width and tensor.dtype in _DTYPES and self._has_batch(tensor):
-            value = self._operand(tensor.name, kind, width, tensor, lambda o: make(o, width))
+            value = self._operand(tensor.name, kind, width, tensor, lambda o: make(o, width=width))
             form = _Form.ROWS if tensor.shape.rank == 2 else _Form.RESHAPED
             self._rows[tensor.name] = _Rows(value, form)
 
     def _has_batch(self, tensor: tf.Tensor) -> bool:
-        return tensor.shape[:1].is_compatible_with([self._trace.static_batch])
+        batch = self._trace.static_batch
+        # Beside a batch of unknown size, a single row is one that all rows share.
+        is_shared = batch is None and tensor.shape[:1].num_elements() == 1
+        return tensor.shape[:1].is_compatible_with([batch]) and not is_shared
 
     def _result(self, tensor: tf.Tensor, role: str) -> Value:
         rows = self._rows.get(tensor.name, ...)
@@ -137,8 +142,7 @@ class _Lowering:
                     self._trainable.update(tensor.name for tensor in operation.outputs)
                 return
             elif kind in _READS_ONLY_SHAPE:
-                self._full_rows(on_rows[0])
-                self._shape_readers.append(operation)
+                self._shape_readers.append((operation, self._full_rows(on_rows[0]).width))
                 return
             else:
                 results = self._on_rows(operation)
@@ -152,12 +156,15 @@ class _Lowering:
             return [self._elementwise(operation, vocabulary.ELEMENTWISE[kind], inputs)]
         if kind == "Pow":
             exponent = self._number(inputs[1])
-            _require(exponent in vocabulary.POWERS, " with an exponent other than 0.5, 2 or 3")
+            _require(exponent in vocabulary.POWERS, " with an uncommon or changing exponent")
             power = vocabulary.POWERS[exponent]  # type: ignore[index]
             return [self._elementwise(operation, lambda op, x: power(x), inputs[:1])]
         if kind in _KEEPS_ORDER:
             _require(not any(tensor.name in self._rows for tensor in inputs[1:]))
             return [self._reshaped(inputs[0], result)]
+        if kind == "Transpose":  # tf.tensordot may make one that does nothing.
+            _require(self._static(inputs[1]) == [0, 1])
+            return [_Rows(self._full_rows(inputs[0]))]
         if kind == "IdentityN":
             return [self._rows.get(tensor.name) for tensor in inputs]
         if kind in vocabulary.BLOCK_CELLS:
@@ -167,6 +174,10 @@ class _Lowering:
             _require(not operation.get_attr("transpose_a"), ", which sums over the rows")
             parts = [self._full_rows(inputs[0])]
             return [_Rows(self._product(parts, inputs[1], operation.get_attr("transpose_b")))]
+        if kind == "Einsum":
+            transposed = columns.transposes_matrix(operation.get_attr("equation").decode())
+            _require(transposed is not None and inputs[1].shape.rank == 2)
+            return [_Rows(self._product([self._full_rows(inputs[0])], inputs[1], bool(transposed)))]
         if kind == "ConcatV2":
             self._require_columns(inputs[-1])
             return [_Rows(concat([self._full_rows(tensor) for tensor in inputs[:-1]]))]
@@ -178,6 +189,15 @@ class _Lowering:
             return list(map(_Rows, self._full_rows(whole).split(widths)))
         if kind in ("Slice", "StridedSlice"):
             return [self._slice(operation)]
+        if kind in ("Pack", "Unpack"):
+            return self._along_second_axis(operation)
+        if kind == "Tile":
+            value = self._full_rows(inputs[0])
+            rows, times = self._static(inputs[1])
+            _require(rows == 1, ", which repeats the rows")
+            if value.width == 1 and times > 0:
+                return [_Rows(value.widened(times))]
+            return [self._picked(value, np.tile(np.arange(value.width), times))]
         _require(kind in ("Sum", "Mean"))
         self._require_columns(inputs[1])
         whole = self._full_rows(inputs[0])
@@ -226,17 +246,37 @@ class _Lowering:
 
     def _slice(self, operation: tf.Operation) -> _Rows:
         (whole, *bounds), result = operation.inputs, operation.outputs[0]
-        index = _index(operation, [self._static(tensor) for tensor in bounds])
+        index = columns.index_of(operation, [self._static(tensor) for tensor in bounds])
         if all(part in (None, ..., slice(None)) for part in index):
             return self._reshaped(whole, result)
-        value, batch = self._full_rows(whole), self._trace.static_batch
-        all_rows = (..., slice(None), slice(0, None), slice(0, batch))
-        _require(len(index) == 2 and index[0] in all_rows, ", which takes some of the rows")
-        _require(index[1] is not None and index[1] is not ...)
-        columns = np.atleast_1d(np.arange(value.width)[index[1]])
-        _require(len(columns) > 0 and (np.diff(columns) == 1).all(), ", which skips columns")
-        form = _Form.ROWS if isinstance(index[1], slice) else _Form.RESHAPED
-        return _Rows(value.columns(int(columns[0]), len(columns)), form)
+        value, row = self._one_row(whole)
+        within_row = columns.within_row(index, row.ndim, self._trace.static_batch)
+        _require(within_row is not None, ", which takes some of the rows")
+        return self._picked(value, row[within_row])
+
+    def _along_second_axis(self, operation: tf.Operation) -> list[_Rows]:
+        values, rows = zip(*map(self._one_row, operation.inputs))
+        rank = rows[0].ndim + (2 if operation.type == "Pack" else 1)
+        _require(operation.get_attr("axis") % rank == 1, ", which does not work along each row")
+        if operation.type == "Unpack":
+            return [self._picked(values[0], part) for part in rows[0]]
+        return [_Rows(concat(list(values)), _Form.ROWS if rank == 2 else _Form.RESHAPED)]
+
+    def _one_row(self, tensor: tf.Tensor) -> tuple[Value, Any]:
+        """A tensor whose first axis is the batch, and its columns' numbers in the shape of a row."""
+        rows = self._known_rows(tensor) if tensor.name in self._rows else None
+        if rows is None or rows.form is not _Form.RESHAPED:
+            value = self._full_rows(tensor)
+            return value, np.arange(value.width)
+        shape, width = tensor.shape[1:], rows.value.width
+        _require(tensor.shape.rank and shape.num_elements() == width, _shaped(tensor))
+        return rows.value, np.arange(width).reshape(shape.as_list())
+
+    def _picked(self, value: Value, numbers: Any) -> _Rows:
+        runs = columns.runs(np.ravel(numbers))
+        _require(0 < len(runs) <= _MOST_RUNS, ", which takes no columns or scattered ones")
+        picked = concat([value.columns(*run) for run in runs])
+        return _Rows(picked, _Form.ROWS if np.ndim(numbers) == 1 else _Form.RESHAPED)
 
     def _product(self, parts: list[Value], matrix: tf.Tensor, transposed: bool = False) -> Value:
         """`concat([x, h]) @ W` as `x @ W[:D] + h @ W[D:]`, so that the first can leave the loop."""
@@ -353,34 +393,3 @@ def _as_matrix(tensor: tf.Tensor) -> tuple[Any, Any]:
     """The rows and the width that a tensor broadcasts as. None is for a size that is unknown."""
     sizes = [None, None] if tensor.shape.rank is None else [1, 1, *tensor.shape.as_list()]
     return sizes[-2], sizes[-1]
-
-
-def _sequence(n: int, around: Outside, width: int) -> tf.Tensor:
-    tensor = around.inputs[n]
-    if tensor.shape.rank == 3:
-        return tensor
-    return tf.reshape(tensor, [around.steps, around.batch, width])
-
-
-def _state(n: int, around: Outside, width: int) -> tf.Tensor:
-    tensor = around.state[n]
-    if isinstance(around.batch, int) and tensor.shape.as_list() == [around.batch, width]:
-        return tensor
-    # Many cells broadcast a first state of one row.
-    return tf.broadcast_to(tensor, [around.batch, width])
-
-
-def _index(operation: tf.Operation, bounds: list[list[int]]) -> list[Any]:
-    """What would stand between the brackets in Python."""
-    if operation.type == "Slice":
-        return [slice(start, None if size < 0 else start + size) for start, size in zip(*bounds)]
-    index: list[Any] = []
-    for n, (start, stop, stride) in enumerate(zip(*bounds)):
-        masks = ("ellipsis", "new_axis", "shrink_axis", "begin", "end")
-        ellipsis, new, shrinks, no_start, no_stop = (
-            operation.get_attr(f"{mask}_mask") >> n & 1 for mask in masks
-        )
-        part = slice(None if no_start else start, None if no_stop else stop, stride)
-        part = slice(part.start, part.stop) if stride == 1 else part
-        index.append(... if ellipsis else None if new else start if shrinks else part)
-    return index

@@ -32,11 +32,24 @@ class Outside:
         self._trace = trace
         self._copies: dict[Any, list[tf.Tensor]] = {}
 
-    def stand_in_for_rows(self, operation: tf.Operation) -> None:
+    def sequence(self, n: int, width: int) -> tf.Tensor:
+        tensor = self.inputs[n]
+        if tensor.shape.rank == 3:
+            return tensor
+        return tf.reshape(tensor, [self.steps, self.batch, width])
+
+    def first_state(self, n: int, width: int) -> tf.Tensor:
+        tensor = self.state[n]
+        shape = tensor.shape.as_list() if tensor.shape.rank else None
+        if isinstance(self.batch, int) and shape == [self.batch, width]:
+            return tensor
+        # Many cells broadcast a first state of one row.
+        return tf.broadcast_to(tensor, [self.batch, width])
+
+    def stand_in_for_rows(self, operation: tf.Operation, width: int) -> None:
         """Let an op that reads only the shape of its argument be copied, with zeros for that."""
-        (rows,) = operation.inputs
-        shape = [self.batch, *rows.shape.as_list()[1:]]
-        self._copies[operation.name] = _call(operation, [tf.zeros(shape, rows.dtype)])
+        zeros = tf.zeros([self.batch, width], operation.inputs[0].dtype)
+        self._copies[operation.name] = _call(operation, [zeros])
 
     def copy(self, tensor: tf.Tensor) -> tf.Tensor:
         if tensor.name in self._trace.captures:
@@ -52,7 +65,7 @@ class Outside:
         A gradient that is summed over all steps can overflow float16 where no single step's does.
         """
         operation = tensor.op
-        if tensor.name in self._trace.captures or tensor.dtype.size > 2:
+        if tensor.name in self._trace.captures or tensor.dtype not in (tf.float16, tf.bfloat16):
             return self.copy(tensor)
         if operation.type == "Cast" and operation.inputs[0].dtype == tf.float32:
             return self.copy(operation.inputs[0])

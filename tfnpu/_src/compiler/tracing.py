@@ -66,7 +66,7 @@ class Trace:
             if ours.name in known:
                 if not _is_same(known[ours.name], theirs):
                     return False
-            elif _signature(ours) != _signature(theirs):
+            elif _signature(ours) != _signature(theirs) or _is_ordered(theirs.op):
                 return False
             else:
                 pending += zip(ours.op.inputs, theirs.op.inputs)
@@ -89,9 +89,11 @@ def trace(
     before = Snapshot([cell])
     if tf.executing_eagerly() and before.iterators:
         raise Obstacle(f"the cell may take a new item from {before.iterators[0]} at each step")
-    graph = compat.scratch_graph()
+    if tf.executing_eagerly() and before.unpredictable:
+        raise Obstacle(f"the cell uses {before.unpredictable[0]}, which a trace cannot repeat")
+    graph, outer_graphs = compat.scratch_graph(), _graphs_around()
     try:
-        with graph.as_default(), _watched(graph):
+        with graph.as_default(), _watched(graph, outer_graphs):
             # With no seed of the graph's, an op has one only if the cell gave it one.
             graph.seed = None
             inputs, state = (_stand_ins(nest, static_batch) for nest in (first[0], first[3]))
@@ -128,32 +130,68 @@ def _stand_ins(tensors: Any, static_batch: int | None) -> Any:
 
 
 @contextlib.contextmanager
-def _watched(graph: tf.Graph) -> Iterator[None]:
-    """Catch the effects that leave no op of their own in the graph."""
+def _watched(scratch: tf.Graph, outer_graphs: list[tf.Graph]) -> Iterator[None]:
+    """Catch the effects that leave no op of their own in the scratch graph."""
 
     def refuse_variable(*_: Any, **options: Any) -> None:
         raise Obstacle(f"the step makes the variable {options.get('name')} anew")
 
+    effects: list[str] = []
+    with contextlib.ExitStack() as stack:
+        # A cell may keep its graph in a variable, and so reach past the scratch graph.
+        for graph in (scratch, *outer_graphs):
+            stack.enter_context(_noting_effects(graph, graph is not scratch, effects))
+        with tf.init_scope():  # Where Keras makes variables. It has creators of its own.
+            stack.enter_context(tf.variable_creator_scope(refuse_variable))
+        with tf.variable_creator_scope(refuse_variable):
+            yield
+    if effects:
+        raise Obstacle(f"the step {effects[0]}")
+
+
+@contextlib.contextmanager
+def _noting_effects(graph: tf.Graph, is_outer: bool, effects: list[str]) -> Iterator[None]:
     def note_dependencies(operations: Any) -> Any:
         operations = operations and list(operations)
-        dependencies.extend(operations or ())
-        return type(graph).control_dependencies(graph, operations)
+        for dependency in operations or ():
+            cause = getattr(getattr(dependency, "op", dependency), "type", "a tensor")
+            effects.append(f"has a control dependency on {cause}")
+        return type(graph).control_dependencies(graph, operations and [])
 
-    def collection_sizes() -> dict[str, int]:
+    def note_override(_: Any) -> Any:
+        effects.append("has a custom gradient, from a gradient_override_map")
+        return contextlib.nullcontext()
+
+    def collections() -> dict[str, list[Any]]:
         keys = [key for key in graph.get_all_collection_keys() if isinstance(key, str)]
-        return {key: len(graph.get_collection_ref(key)) for key in keys}
+        return {key: graph.get_collection_ref(key) for key in keys}
 
-    dependencies: list[Any] = []
-    graph.control_dependencies = note_dependencies
-    sizes = collection_sizes()
-    with tf.variable_creator_scope(refuse_variable):
+    sizes, version = {key: len(items) for key, items in collections().items()}, graph.version
+    spies = {"control_dependencies": note_dependencies}
+    spies.update({"gradient_override_map": note_override} if is_outer else {})
+    earlier = {name: vars(graph)[name] for name in spies if name in vars(graph)}
+    vars(graph).update(spies)
+    try:
         yield
-    for dependency in dependencies:
-        cause = getattr(getattr(dependency, "op", dependency), "type", "a tensor")
-        raise Obstacle(f"the step has a control dependency on {cause}")
-    for key, size in collection_sizes().items():
-        if size > sizes.get(key, 0):
-            raise Obstacle(f"the step adds to the collection {key!r}")
+    finally:
+        for name in spies:
+            del vars(graph)[name]
+        vars(graph).update(earlier)
+        for key, items in collections().items():
+            if len(items) > sizes.get(key, 0):
+                effects.append(f"adds to the collection {key!r}")
+                del items[sizes.get(key, 0) :]
+    if is_outer and graph.version > version:
+        for operation in graph.get_operations()[version - graph.version :]:
+            if operation.op_def.is_stateful and operation.type not in READS:
+                effects.append(f"makes the op {operation.type} in another graph")
+
+
+def _graphs_around() -> list[tf.Graph]:
+    graphs = [] if tf.executing_eagerly() else [tf.compat.v1.get_default_graph()]
+    while graphs and getattr(graphs[-1], "outer_graph", None) is not None:
+        graphs.append(graphs[-1].outer_graph)
+    return graphs
 
 
 def _check_operation(operation: tf.Operation, device: str, captures: dict[str, Any]) -> None:
@@ -185,6 +223,13 @@ def _is_same(captured: tf.Tensor, theirs: tf.Tensor) -> bool:
     """In a tf.function, the first call sees a stand-in for a tensor from further out."""
     captures = getattr(theirs.graph, "captures", ())
     return captured is theirs or any(a is captured and b is theirs for a, b in captures)
+
+
+def _is_ordered(operation: tf.Operation) -> bool:
+    """Whether an op waits for another, or reads a variable that a function also assigns."""
+    may_be_assigned = operation.type in READS and operation.graph.building_function
+    users = operation.inputs[0].consumers() if may_be_assigned else ()
+    return bool(operation.control_inputs) or any(user.type.startswith("Assign") for user in users)
 
 
 def _signature(tensor: tf.Tensor) -> Any:

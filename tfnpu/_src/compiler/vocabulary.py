@@ -7,11 +7,11 @@ from __future__ import annotations
 
 import functools
 import operator
-from typing import Any, Callable
+from typing import Any, Callable, Iterable
 
 import tensorflow as tf
 
-from .program import Value
+from .program import SHARED, Value
 
 _SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
 
@@ -23,6 +23,11 @@ def _primitive(name: str) -> Callable[..., Value]:
 def _elu(x: Value, alpha: float = 1.0) -> Value:
     below = x.apply("minimum", 0.0).apply("expm1")
     return x.like(0).apply("greater", x).apply("select", below if alpha == 1 else below * alpha, x)
+
+
+def _total(terms: Iterable[Value]) -> Value:
+    """Starts from a term with rows, because each node that computes must have them."""
+    return functools.reduce(operator.add, sorted(terms, key=lambda term: term.node.op in SHARED))
 
 
 def _square(x: Value) -> Value:
@@ -54,7 +59,7 @@ ELEMENTWISE: dict[str, Callable[..., Value]] = {
     "Mul": _primitive("multiply"),
     "GreaterEqual": _primitive("greater_equal"),
     "StopGradient": _primitive("stop_gradient"),
-    "AddN": lambda op, *terms: functools.reduce(operator.add, terms),
+    "AddN": lambda op, *terms: _total(terms),
     "Cast": lambda op, x: x.cast(op.outputs[0].dtype.name),
     "Elu": lambda op, x: _elu(x),
     "Equal": lambda op, a, b: _equal(a, b),
@@ -63,7 +68,10 @@ ELEMENTWISE: dict[str, Callable[..., Value]] = {
     "Less": lambda op, a, b: b.apply("greater", a),
     "LessEqual": lambda op, a, b: b.apply("greater_equal", a),
     "LogicalAnd": lambda op, a, b: _both(a, b),
+    "LogicalNot": lambda op, a: a.apply("select", 0.0, 1.0),
+    "LogicalOr": lambda op, a, b: a.apply("select", 1.0, b),
     "Neg": lambda op, x: -x,
+    "NotEqual": lambda op, a, b: _equal(a, b).apply("select", 0.0, 1.0),
     "Relu6": lambda op, x: x.apply("greater_equal", 6.0).apply("select", 6.0, x.apply("relu")),
     "Selu": lambda op, x: _elu(x, _SELU_ALPHA) * _SELU_SCALE,
     "Softsign": lambda op, x: x / (x.apply("abs") + 1),
@@ -73,9 +81,13 @@ ELEMENTWISE: dict[str, Callable[..., Value]] = {
 
 # By the exponent of a "Pow".
 POWERS: dict[float, Callable[[Value], Value]] = {
+    -1: lambda x: x.like(1) / x,
+    -0.5: lambda x: x.apply("rsqrt"),
     0.5: lambda x: x.apply("sqrt"),
+    1: lambda x: x,
     2: _square,
     3: lambda x: x * x * x,
+    4: lambda x: _square(_square(x)),
 }
 
 # The block cells take their weights through these: `product(parts, kernel)` multiplies the joined

@@ -1,0 +1,51 @@
+"""Random cells, on each fast engine against the loop."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from tests.markers import independent_of_keras, thorough
+from tfnpu._src import compat
+
+from .. import harness
+from .comparing import QUICK_MODE, results_of
+from .random_cells import Design
+
+pytestmark = independent_of_keras
+
+
+def seeds(first, by_default, in_all):
+    marks = [()] * by_default + [thorough] * (in_all - by_default)
+    params = [pytest.param(first + n, marks=mark) for n, mark in enumerate(marks)]
+    return pytest.mark.parametrize("seed", params)
+
+
+def assert_random_cell_like_the_loop(seed, engine, mode):
+    design = Design(seed)
+    shapes = [(design.steps, design.batch, depth) for depth in design.depths]
+    inputs = harness.random_arrays(*shapes, seed=seed)
+    arguments = (mode, inputs, design.lengths, design.unknown_axes, None, design.both_directions)
+    ours, loops = (
+        tf.nest.flatten(results_of(design.cell, each, *arguments)) for each in (engine, "loop")
+    )
+    # A sum over all steps has the rounding error of its largest terms.
+    scales = [max(1, np.abs(leaf).max()) for leaf in loops]
+    harness.assert_close(*(list(map(np.divide, each, scales)) for each in (ours, loops)), 5e-5)
+
+
+@seeds(0, 12, 200)
+def test_on_the_kernel(seed):
+    assert_random_cell_like_the_loop(seed, "native", QUICK_MODE)
+
+
+@seeds(1000, 3, 40)
+def test_in_plain_ops(seed):
+    assert_random_cell_like_the_loop(seed, "fused", QUICK_MODE)
+
+
+@harness.needs_tf2
+@seeds(2000, 1, 12)
+@pytest.mark.parametrize("engine", ["native", "fused", "xla"])
+def test_in_a_function(engine, seed):
+    assert compat.HAS_XLA
+    assert_random_cell_like_the_loop(seed, engine, "function")
