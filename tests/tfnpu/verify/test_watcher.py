@@ -1,6 +1,7 @@
 """What is found in each kind of call, with the watcher in this process."""
 
 import contextlib
+import logging
 import sys
 import threading
 from types import SimpleNamespace
@@ -14,14 +15,22 @@ import tfnpu
 from tests.markers import independent_of_keras, marked, not_default_on, pairs, thorough
 from tfnpu import CudnnCompatibleGRUCell, npu_bidirectional_dynamic_rnn, npu_dynamic_rnn
 from tfnpu._src import compat, engines
-from tfnpu._src.engines import fused, loop
+from tfnpu._src.compiler.outside import Outside
+from tfnpu._src.engines import loop
 from tfnpu._src.loop import hook
 from tfnpu._src.verify import copies, internals, report, stopping
 from tfnpu._src.verify.reference import Unrolled
 from tfnpu._src.verify.request import Request
 from tfnpu._src.verify.watcher import EXTRA_RUNS_FACTOR, Watcher
 
-from ..harness import assert_close, needs_tf1_cells, needs_tf2, random_arrays, session_graph
+from ..harness import (
+    COMPILING_ENGINES,
+    assert_close,
+    needs_tf1_cells,
+    needs_tf2,
+    random_arrays,
+    session_graph,
+)
 from . import cells
 
 v1 = tf.compat.v1
@@ -72,13 +81,14 @@ def run(mode, make_cell, inputs=INPUTS, shape=None, **options):
 
 
 @every_mode
+@pytest.mark.parametrize(("engine", "used"), [("auto", "fused"), ("loop", "loop")])
 @independent_of_keras
-def test_a_plain_cell_agrees_in_outputs_states_and_gradients(mode, seen):
-    run(mode, cells.Plain, sequence_length=[4, 2])
+def test_a_plain_cell_agrees_in_outputs_states_and_gradients(engine, used, mode, seen):
+    run(mode, cells.Plain, sequence_length=[4, 2], engine=engine)
     (site,) = seen.sites()
     assert site.verdict == "agrees"
     assert site.site.file == __file__
-    assert site.said("engine") == ["loop"]
+    assert site.said("engine") == [used]
     assert site.findings[-1].largest.keys() == {"outputs", "states", "gradients"}
 
 
@@ -99,6 +109,25 @@ def test_effects_in_a_step_differ(cell, cause, mode, seen):
     assert ": differs" in seen.only()
     assert cause in seen.only()
     assert 'engine="unroll"' in seen.only()
+
+
+@pytest.mark.parametrize("engine", marked(["loop", *COMPILING_ENGINES], {"xla": thorough}))
+@independent_of_keras
+def test_a_hidden_counter_differs_on_each_engine_that_repeats_a_step(engine, seen):
+    run(USUAL_MODE, cells.CountsOutOfSight, engine=engine)
+    assert ": differs" in seen.only()
+    assert "such as a counter" in seen.only()
+
+
+@independent_of_keras
+def test_the_copy_takes_the_engine_of_the_scripts_call(seen, caplog):
+    def add_noise(values):  # It compiles only once the verifier has fixed the draws.
+        return values + tf.reduce_sum(tf.random.uniform([2, 2, 3]), 0)
+
+    with caplog.at_level(logging.INFO, "tfnpu"):
+        run(USUAL_MODE, lambda: cells.Applies(add_noise))
+    assert [r.args[0] for r in caplog.records if r.name == "tfnpu"] == ["loop", "loop"]
+    assert ": agrees" in seen.only()
 
 
 @every_mode
@@ -167,7 +196,7 @@ def test_a_gradient_that_only_the_loop_lacks_differs(seen, monkeypatch):
             return tf.identity(outputs), state
 
     monkeypatch.setattr(loop, "run", run_without_gradient)
-    run("session_v1", cells.Plain)
+    run("session_v1", cells.Plain, engine="loop")
     assert ": differs" in seen.only()
     assert "only the unrolled form has gradients" in seen.only()
 
@@ -186,18 +215,12 @@ def test_the_scripts_own_mistakes_are_no_difference(seen):
 
 @independent_of_keras
 def test_a_wrong_gradient_to_the_weights_alone_is_found(seen, monkeypatch):
-    read = CudnnCompatibleGRUCell._read_weights
+    def without_gradient(outside, tensor, weight=Outside.weight):
+        return (tf.stop_gradient if tensor.shape.rank == 1 else tf.identity)(
+            weight(outside, tensor)
+        )
 
-    def run_wrongly(call, run_rightly=fused.run):
-        def frozen(cell, dtype):
-            weights = read(cell, dtype)
-            return weights._replace(state_bias=tf.stop_gradient(weights.state_bias))
-
-        with monkeypatch.context() as patch:
-            patch.setattr(CudnnCompatibleGRUCell, "_read_weights", frozen)
-            return run_rightly(call)
-
-    monkeypatch.setattr(fused, "run", run_wrongly)
+    monkeypatch.setattr(Outside, "weight", without_gradient)
     mode = "session_v1" if compat.TENSORFLOW_1 else "eager"
     run(mode, lambda: CudnnCompatibleGRUCell(3), engine="fused")
     (site,) = seen.sites()
@@ -236,8 +259,10 @@ DROPOUTS = {
         thorough_pairs=[("keras", USUAL_MODE)],
     ),
 )
-def test_dropout_is_no_difference(kind, mode, seen):
-    run(mode, DROPOUTS[kind], training=True)
+@pytest.mark.parametrize("engine", ["loop", "fused"])
+def test_dropout_is_no_difference(engine, kind, mode, seen):
+    shape = None if mode == "eager" else [4, None, 3]
+    run(mode, DROPOUTS[kind], shape=shape, training=True, engine=engine)
     assert ": agrees" in seen.only()
     assert "same random draws" in seen.only()
 
@@ -246,13 +271,14 @@ def test_dropout_is_no_difference(kind, mode, seen):
 @pytest.mark.parametrize(
     "options", [{}, {"variational_recurrent": True, "dtype": tf.float32}, {"seed": 1}]
 )
+@pytest.mark.parametrize("engine", ["loop", "fused"])
 @not_default_on("tf26")
-def test_a_dropout_wrapper_differs_only_if_it_is_seeded(options, seen):
+def test_a_dropout_wrapper_differs_only_if_it_is_seeded(engine, options, seen):
     def make_cell():
         keep, wrappers = v1.placeholder_with_default(0.5, []), v1.nn.rnn_cell
         return wrappers.DropoutWrapper(wrappers.BasicRNNCell(3), 1.0, keep, keep, **options)
 
-    run("session_v1", make_cell)
+    run("session_v1", make_cell, shape=[4, None, 3], engine=engine)
     assert (": differs" if "seed" in options else ": agrees") in seen.only()
     assert ("a seed of its own" in seen.only()) == ("seed" in options)
 
@@ -397,16 +423,36 @@ def test_a_session_script_notices_nothing(seen):
         assert watched == train_with_side_effects()
 
 
+@needs_tf1_cells
+@in_sessions
+def test_a_compiled_steps_draws_and_later_ones_stay_the_same(seen):
+    def draws():
+        with session_graph(False), v1.Session() as session:
+            v1.set_random_seed(1)
+            cell = v1.nn.rnn_cell.DropoutWrapper(v1.nn.rnn_cell.BasicRNNCell(3), 0.5, 0.5)
+            results = npu_dynamic_rnn(cell, INPUTS, dtype=tf.float32, engine="fused")
+            results = [results, tf.random.uniform([2])]
+            session.run(v1.global_variables_initializer())
+            return session.run(results)
+
+    watched = draws()
+    assert ": agrees" in seen.only()
+    with unwatched():
+        assert_close(watched, draws(), tolerance=0)
+
+
 @needs_tf2
 @pytest.mark.parametrize("mode", ["eager", "function"])
+@pytest.mark.parametrize("engine", ["loop", "fused"])
 @independent_of_keras
-def test_later_random_draws_stay_the_same(mode, seen):
+def test_later_random_draws_stay_the_same(engine, mode, seen):
     def draws():
         tf.random.set_seed(1)
         cell = DROPOUTS["own"]()
 
         def model():
-            return [npu_dynamic_rnn(cell, INPUTS, dtype=tf.float32), tf.random.uniform([2])]
+            results = npu_dynamic_rnn(cell, INPUTS, dtype=tf.float32, engine=engine)
+            return [results, tf.random.uniform([2])]
 
         try:
             return (model if mode == "eager" else tf.function(model, autograph=False))()

@@ -74,8 +74,8 @@ class Copies:
     def compare(self, returned: Any, traces_steps_once: bool) -> Comparison:
         """Build both forms of the call that gave `returned`.
 
-        `traces_steps_once` is true if that call traced the cell into a loop's body, and false if
-        it ran the cell's Python at every step.
+        `traces_steps_once` is true if that call built a graph that repeats one step of the cell,
+        and false if it unrolled the cell or ran eagerly.
         """
         request, steps, left_out = _unrollable(self._request.reusing_variables())
         obstacle = _obstacle(request, steps)

@@ -6,7 +6,7 @@ import dataclasses
 import os
 from typing import Iterable, Iterator
 
-from .findings import NUMBERS_DIFFER, Finding, Site
+from .findings import NUMBERS_DIFFER, TRACING_ENGINES, Finding, Site
 
 _GROUPS = ("outputs", "states", "gradients")
 
@@ -61,6 +61,13 @@ class SiteReport:
             guess = "probably Python in the cell's step, such as a counter, which a loop runs twice"
             yield from (("cause", cause) for cause in causes or [f"{NUMBERS_DIFFER}: {guess}"])
             yield "way out", 'pass engine="unroll" to this call'
+        elif set(engines) & set(TRACING_ENGINES):
+            guess = (
+                "probably Python in the cell's step, such as a counter, which this engine runs "
+                "twice. If not, the model amplifies rounding, or this is a fault in tfnpu"
+            )
+            yield "cause", f"{NUMBERS_DIFFER}: {guess}"
+            yield "way out", 'pass engine="unroll" to this call, and verify again'
         else:
             guess = "either the model amplifies rounding, or this is a fault in tfnpu"
             other = "loop" if engines == ["unroll"] else "unroll"

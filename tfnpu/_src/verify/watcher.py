@@ -9,7 +9,7 @@ import functools
 import re
 import threading
 import warnings
-from typing import Any, Callable, Iterator
+from typing import Any, Callable, Iterator, NamedTuple
 from unittest import mock
 
 import tensorflow as tf
@@ -19,7 +19,7 @@ from ..cells.python_state import Snapshot
 from ..loop import hook
 from . import checks, internals, sandbox, sites
 from .copies import Copies, first_line
-from .findings import Finding, Site
+from .findings import TRACING_ENGINES, Finding, Site
 from .request import Request
 
 # While some call site has not run yet, the script may go on for this many times --steps.
@@ -31,6 +31,11 @@ _XLA_WARNING = (
     "tfnpu verify cannot count the runs of a call that XLA compiles, so it may not stop the "
     "script. Press Ctrl-C for the report."
 )
+
+
+class _Chosen(NamedTuple):
+    cell: Any
+    engine: str
 
 
 class Watcher:
@@ -65,15 +70,16 @@ class Watcher:
                 with sandbox.recording_variables(made), _engines_chosen() as chosen:
                     results = loop(*args, **kwargs)
             except Exception as error:
-                if "loop" in chosen and not tf.executing_eagerly():
-                    self._explain_failure(site, copies, error)
+                if _traces_steps_once(chosen):
+                    self._explain_failure(site, chosen[-1].engine, copies, error)
                 raise
             self._announce(site, chosen)
-            traces_steps_once = "loop" in chosen and not tf.executing_eagerly()
+            traces_steps_once = _traces_steps_once(chosen)
             if traces_steps_once:
                 self._note_kept_tensors(site, before)
             with self._unnoticed():
-                comparison = copies.compare(results, traces_steps_once)
+                with _same_engines(chosen):
+                    comparison = copies.compare(results, traces_steps_once)
                 for difference in comparison.differences:
                     self._record(Finding(site, difference=difference))
                 for note in comparison.notes:
@@ -112,17 +118,17 @@ class Watcher:
             return Site(*self._layer_sites.setdefault(id(cell), place), request.describe_cells())
         return Site(place[0], line, request.describe_cells())
 
-    def _announce(self, site: Site, chosen: list[str]) -> None:
+    def _announce(self, site: Site, chosen: list[_Chosen]) -> None:
         with self._counting:
             self._site_runs.setdefault(site, 0)
-        for engine in chosen:
+        for _, engine in chosen:
             self._record(Finding(site, engine=engine))
 
-    def _explain_failure(self, site: Site, copies: Copies, error: Exception) -> None:
+    def _explain_failure(self, site: Site, engine: str, copies: Copies, error: Exception) -> None:
         with self._unnoticed():
             causes = copies.why_only_the_loop_fails()
         if causes is not None:
-            self._record(Finding(site, "loop", difference=f"the loop failed: {first_line(error)}"))
+            self._record(Finding(site, engine, difference=f"the loop failed: {first_line(error)}"))
             for cause in causes:
                 self._record(Finding(site, difference=cause))
 
@@ -160,13 +166,27 @@ class Watcher:
 
 
 @contextlib.contextmanager
-def _engines_chosen() -> Iterator[list[str]]:
+def _engines_chosen() -> Iterator[list[_Chosen]]:
     chosen, choose = [], engines.choose
 
-    def choose_and_note(*arguments: Any) -> engines.Choice:
-        choice = choose(*arguments)
-        chosen.append(choice.engine)
+    def choose_and_note(call: Any, requested: str) -> engines.Choice:
+        choice = choose(call, requested)
+        chosen.append(_Chosen(call.cell, choice.engine))
         return choice
 
     with mock.patch.object(engines, "choose", choose_and_note):
         yield chosen
+
+
+def _same_engines(chosen: list[_Chosen]) -> contextlib.AbstractContextManager[Any]:
+    """A copy's draws are fixed and its writes skipped, so "auto" might give it another engine."""
+    choose, by_cell = engines.choose, {id(cell): engine for cell, engine in chosen}
+
+    def choose_again(call: Any, requested: str) -> engines.Choice:
+        return choose(call, by_cell.get(id(call.cell), requested))
+
+    return mock.patch.object(engines, "choose", choose_again)
+
+
+def _traces_steps_once(chosen: list[_Chosen]) -> bool:
+    return not tf.executing_eagerly() and any(each.engine in TRACING_ENGINES for each in chosen)
