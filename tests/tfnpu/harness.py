@@ -16,8 +16,8 @@ MODES = SESSION_MODES if compat.TENSORFLOW_1 else ["eager", "function", "jit", *
 # The way that most users of this stack run their code.
 USUAL_MODE = "session_v1" if compat.TENSORFLOW_1 else "function"
 GENERAL_ENGINES = ["loop", "unroll"]
-GRU_ENGINES = ["fused", "native", "xla"] if compat.HAS_XLA else ["fused", "native"]
-ENGINES = [*GENERAL_ENGINES, *GRU_ENGINES, "cudnn"]
+COMPILING_ENGINES = ["fused", "native", "xla"] if compat.HAS_XLA else ["fused", "native"]
+ENGINES = [*GENERAL_ENGINES, *COMPILING_ENGINES, "cudnn"]
 
 needs_tf1_cells = pytest.mark.skipif(compat.KERAS_3, reason="Keras 3 has no TF1 cells")
 needs_tf2 = pytest.mark.skipif(compat.TENSORFLOW_1, reason="needs TensorFlow 2")

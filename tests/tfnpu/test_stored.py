@@ -1,4 +1,4 @@
-"""Files that tfnpu 0.1.0 saved, which every later release must open."""
+"""Files that tfnpu has saved, which every later release must open."""
 
 from pathlib import Path
 
@@ -9,7 +9,7 @@ import tensorflow as tf
 import tfnpu
 from tfnpu._src import compat
 
-from .harness import assert_close, needs_tf1_cells
+from .harness import assert_close, needs_tf1_cells, needs_tf2
 from .weights.reference import run
 
 STORED = Path(__file__).parents[1] / "data" / "stored"
@@ -57,6 +57,40 @@ def test_a_saver_restores_the_cell():
         outputs, _ = tfnpu.npu_dynamic_rnn(cell, tf.constant(EXPECTED["x"]), dtype=tf.float32)
         tf.compat.v1.train.Saver().restore(session, str(STORED / "saver.ckpt"))
         assert_close(session.run(outputs), EXPECTED["lower"])
+
+
+def inputs_and_results(name):
+    arrays = dict(np.load(STORED / f"{name.split('_')[0]}_expected.npz"))
+    return {key: arrays.pop(key) for key in ("x", "state", "lengths")}, arrays
+
+
+@pytest.mark.parametrize(
+    ("name", "ops"),
+    [
+        ("native_tf115", {"TfnpuGru", "TfnpuGruGrad"}),
+        ("program_tf115", {"TfnpuRnn", "TfnpuRnnGrad"}),
+    ],
+)
+def test_a_session_runs_a_saved_model_with_native_ops(name, ops):
+    inputs, expected = inputs_and_results(name)
+    with tf.Graph().as_default() as graph, tf.compat.v1.Session() as session:
+        model = tf.compat.v1.saved_model.load(session, ["serve"], str(STORED / name))
+        signature = model.signature_def["serving_default"]
+        results = session.run(
+            {key: tensor.name for key, tensor in signature.outputs.items()},
+            {signature.inputs[key].name: value for key, value in inputs.items()},
+        )
+    assert ops <= {op.type for op in graph.get_operations()}
+    assert_close(results, expected)
+
+
+@needs_tf2
+@pytest.mark.parametrize("name", ["native_tf115", "native_tf26", "program_tf115"])
+def test_tensorflow_2_runs_a_saved_model_with_native_ops(name):
+    inputs, expected = inputs_and_results(name)
+    model = tf.saved_model.load(str(STORED / name))
+    results = model.signatures["serving_default"](**tf.nest.map_structure(tf.constant, inputs))
+    assert_close(results, expected)
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,6 @@ import tensorflow as tf
 
 from tfnpu import CudnnCompatibleGRUCell, npu_dynamic_rnn
 from tfnpu._src import compat, devices
-from tfnpu._src.cells.equations import gru_step
-from tfnpu._src.engines import gru_passes
 
 from .. import harness
 
@@ -30,28 +28,31 @@ def on_npu(monkeypatch):
     monkeypatch.setattr(devices, "npu_expected", lambda: True)
 
 
-class Renamed(CudnnCompatibleGRUCell):
-    pass
-
-
 class Doubling(CudnnCompatibleGRUCell):
     def call(self, inputs, state):
         return super().call(2 * inputs, state)
 
 
+class Accumulating(CudnnCompatibleGRUCell):
+    def call(self, inputs, state):
+        return super().call(tf.cumsum(inputs, 1), state)
+
+
 class Intercepting(CudnnCompatibleGRUCell):
     def __call__(self, inputs, state):
-        return super().__call__(2 * inputs, state)
+        return super().__call__(tf.cumsum(inputs, 1), state)
 
 
 def patched(units):
     cell = CudnnCompatibleGRUCell(units)
-    cell.call = lambda inputs, state: CudnnCompatibleGRUCell.call(cell, 2 * inputs, state)
+    cell.call = lambda inputs, state: CudnnCompatibleGRUCell.call(cell, tf.cumsum(inputs, 1), state)
     return cell
 
 
-@pytest.mark.parametrize("make_cell", [CudnnCompatibleGRUCell, Renamed])
-def test_our_cell_takes_a_fast_engine(choice, make_cell):
+@pytest.mark.parametrize(
+    "make_cell", [CudnnCompatibleGRUCell, Doubling, compat.keras.layers.LSTMCell]
+)
+def test_a_cell_that_compiles_takes_a_fast_engine(choice, make_cell):
     assert choice(make_cell)[0] == ("xla" if compat.HAS_XLA else "fused")
     assert choice(make_cell, shape=(50, 128, 3), units=512)[0] == "fused"
 
@@ -63,9 +64,16 @@ def stacks():
 
 
 @pytest.mark.parametrize("stack", list(stacks()))
-def test_a_stack_is_fast_only_if_all_its_cells_are_ours(choice, stack):
-    assert choice(lambda n: stack([Renamed(n), CudnnCompatibleGRUCell(n)]))[0] != "loop"
-    assert choice(lambda n: stack([CudnnCompatibleGRUCell(n), Doubling(n)]))[0] == "loop"
+def test_a_stack_is_fast_only_if_all_its_cells_compile(choice, stack):
+    assert choice(lambda n: stack([Doubling(n), CudnnCompatibleGRUCell(n)]))[0] != "loop"
+    assert choice(lambda n: stack([CudnnCompatibleGRUCell(n), Accumulating(n)]))[0] == "loop"
+
+
+def test_a_few_steps_take_the_loop(choice):
+    engine, reason = choice(shape=(3, 4, 3))
+    assert engine == "loop"
+    assert "fewer than 4 steps" in reason
+    assert choice(shape=(4, 4, 3))[0] == "fused"
 
 
 @harness.needs_tf2
@@ -74,7 +82,7 @@ def test_xla_is_chosen_by_cost(choice):
     assert choice(shape=(50, 32, 3), units=128, sequence_length=[9] * 32)[0] == "fused"
     assert choice(shape=(None, 32, 3), units=128)[0] == "fused"
     assert choice(shape=(None, 4, 3))[0] == "xla"
-    assert "few steps" in choice(shape=(3, 4, 3))[1]
+    assert "few steps" in choice(shape=(5, 4, 3))[1]
     assert "each batch size" in choice(shape=(50, None, 3))[1]
 
 
@@ -90,7 +98,7 @@ def test_changing_lengths_share_one_compiled_chunk(choice):
     def is_chunked(steps):
         assert choice(shape=(steps, 3, 2), units=11)[0] == "xla"
         bodies = [function.node_def for function in choice.graph.library.function]
-        return any(node.op == "Pad" for body in bodies for node in body)
+        return any(node.op == "FloorDiv" for body in bodies for node in body)
 
     assert [is_chunked(steps) for steps in (20, 30, 40, 50, 20)] == [
         False,
@@ -103,8 +111,8 @@ def test_changing_lengths_share_one_compiled_chunk(choice):
 
 @harness.needs_tf2
 def test_eager_calls_of_changing_sizes_trace_once(monkeypatch):
-    traced = []
-    monkeypatch.setattr(gru_passes, "gru_step", lambda *args: traced.append(1) or gru_step(*args))
+    traced, while_loop = [], tf.while_loop
+    monkeypatch.setattr(tf, "while_loop", lambda *a, **k: traced.append(1) or while_loop(*a, **k))
     cell = CudnnCompatibleGRUCell(13)
     counts = []
     for steps, batch in [(3, 2), (4, 5), (7, 1)]:
@@ -114,12 +122,12 @@ def test_eager_calls_of_changing_sizes_trace_once(monkeypatch):
     assert 0 < counts[0] == counts[-1]
 
 
-@pytest.mark.parametrize("make_cell", [Doubling, Intercepting, patched])
-def test_a_changed_step_takes_the_loop(choice, make_cell):
+@pytest.mark.parametrize("make_cell", [Accumulating, Intercepting, patched])
+def test_an_unknown_op_takes_the_loop_and_is_named(choice, make_cell):
     engine, reason = choice(make_cell, shape=(20, 4, 3))
     assert engine == "loop"
-    assert "of its own" in reason
-    with pytest.raises(ValueError, match=r'engine="fused" cannot run this call.*of its own'):
+    assert "Cumsum" in reason
+    with pytest.raises(ValueError, match=r'engine="fused" cannot run this call.*Cumsum'):
         choice(make_cell, engine="fused")
 
 
@@ -131,7 +139,7 @@ def test_unroll_needs_a_static_number_of_steps(choice):
 def test_the_environment_overrides_auto_where_it_can(choice, monkeypatch):
     monkeypatch.setenv("TFNPU_ENGINE", " Unroll ")
     assert choice(shape=(2, 4, 3))[0] == "unroll"
-    assert choice(shape=(None, 4, 3))[0] in harness.GRU_ENGINES
+    assert choice(shape=(None, 4, 3))[0] in harness.COMPILING_ENGINES
     assert choice(engine="loop")[0] == "loop"
     monkeypatch.setenv("TFNPU_ENGINE", "quick")
     with pytest.raises(ValueError, match="TFNPU_ENGINE is 'quick'"):

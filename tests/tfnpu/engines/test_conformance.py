@@ -12,7 +12,7 @@ import tensorflow as tf
 from tests.markers import independent_of_keras, marked, pairs
 from tfnpu import npu_bidirectional_dynamic_rnn, npu_dynamic_rnn
 from tfnpu._src import compat, engines
-from tfnpu._src.engines import cudnn, fused
+from tfnpu._src.engines import cudnn
 
 from .. import harness
 
@@ -124,13 +124,6 @@ def test_xla_carries_state_and_gradients_across_chunks(steps, lengths):
     harness.assert_close(run("xla", unknown_axes=1, **options), reference(**options))
 
 
-@independent_of_keras
-def test_fused_with_the_projection_in_the_loop(monkeypatch):
-    monkeypatch.setattr(fused, "_MANY_ROWS", BATCH)
-    monkeypatch.setattr(fused, "_MANY_PRODUCTS", 1)
-    harness.assert_close(run("fused", lengths=None), reference(lengths=None))
-
-
 def assert_same(actual, expected):
     tf.nest.assert_same_structure(actual, expected)
     harness.assert_close(actual, expected)
@@ -217,14 +210,14 @@ def inside_a_branch(engine):
     return harness.evaluate(harness.USUAL_MODE, make_model, arrays)
 
 
-@pytest.mark.parametrize("engine", harness.GRU_ENGINES)
+@pytest.mark.parametrize("engine", harness.COMPILING_ENGINES)
 @independent_of_keras
 def test_inside_a_branch(engine):
     assert_same(inside_a_branch(engine), inside_a_branch("unroll"))
 
 
 @harness.needs_tf2
-@pytest.mark.parametrize("engine", harness.GRU_ENGINES)
+@pytest.mark.parametrize("engine", harness.COMPILING_ENGINES)
 @independent_of_keras
 def test_persistent_tape_around_a_function(engine):
     x, h0 = map(tf.constant, harness.random_arrays((STEPS, BATCH, DEPTH), (BATCH, UNITS)))

@@ -282,7 +282,7 @@ def test_lengths_of_any_numeric_dtype(dtype):
     assert list(outputs.any(axis=2).sum(axis=0)) == LENGTHS
 
 
-@pytest.mark.parametrize("engine", ["loop", *harness.GRU_ENGINES])
+@pytest.mark.parametrize("engine", ["loop", *harness.COMPILING_ENGINES])
 @pytest.mark.parametrize("control_flow_v2", [False, True])
 @independent_of_keras
 def test_static_shapes_are_kept_and_the_graph_does_not_grow(engine, control_flow_v2):

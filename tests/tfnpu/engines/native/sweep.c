@@ -1,31 +1,8 @@
-// Runs the kernel on seeded odd sizes, on every instruction set that this CPU has, against the
-// equations in double precision. Each array is its own allocation, for the sanitizers to guard.
-#include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
+// Runs a GRU's programs on seeded odd sizes, with each interpreter, against the equations in double
+// precision. Prints the interpreters' names.
+#include "testing.h"
 
-#include "gru.h"
-
-enum { ARRAYS = 9 };
-
-typedef union {
-  Operands named;
-  float *at[ARRAYS];
-} Arrays;
-
-static uint64_t seed = 1;
-
-static Index below(Index limit) {
-  seed = seed * 6364136223846793005u + 1442695040888963407u;
-  return (seed >> 33) % limit;
-}
-
-static float *filled(Index count, float scale) {  // A scale of NaN marks what must be written.
-  float *values = malloc(count * sizeof(float));
-  for (Index n = 0; n < count; n++) values[n] = scale * (below(2001) - 1000) / 1000;
-  return values;
-}
+enum { OUTPUTS = GRU_OPERANDS, LAST_STATE, RESULTS };
 
 static double dot(const double *row, Index depth, const float *column, Index stride) {
   double sum = 0;
@@ -42,11 +19,17 @@ static void undot(double d, const double *row, double *d_row, Index depth, const
   }
 }
 
-// One row of the batch. `d` is in the order of Operands.
-static void reference(const Gru *gru, Index b, const float *d_outputs, double *outputs,
-                      double **d) {
-  const Index T = gru->lengths[b], B = gru->batch, D = gru->depth, U = gru->units;
-  const Operands w = gru->operands;
+// One row of the batch. `d` has the operands' gradients, the outputs and the last state.
+static void reference(const Call *call, Index b, double **d) {
+  const Array *in = call->operands;
+  const Index T = call->lengths[b], B = call->batch, D = in[0].sizes[2], U = in[1].sizes[1];
+  const struct {
+    const float *inputs, *state, *input_gate_kernel, *state_gate_kernel, *gate_bias;
+    const float *input_kernel, *state_kernel, *input_bias, *state_bias;
+  } w = {in[0].data, in[1].data, in[2].data, in[3].data, in[4].data,
+         in[5].data, in[6].data, in[7].data, in[8].data};
+  const float *d_outputs = in[GRU_OPERANDS].data;
+  double *outputs = d[OUTPUTS];
   double x[T + 1][D], h[T + 1][U], r[T + 1][U], u[T + 1][U], c[T + 1][U], s[T + 1][U], dh[T + 1][U];
   memset(dh, 0, sizeof dh);
   for (Index n = 0; n < U; n++) h[0][n] = w.state[b * U + n];
@@ -83,84 +66,102 @@ static void reference(const Gru *gru, Index b, const float *d_outputs, double *o
     }
   }
   memcpy(d[1] + b * U, dh[0], sizeof dh[0]);
+  memcpy(d[LAST_STATE] + b * U, h[T], sizeof h[T]);
 }
 
-static void require(bool holds, const char *what, int array, const Passes *passes, const Gru *gru) {
-  if (holds) return;
-  printf("%s: %s in array %d at steps %td, batch %td, depth %td, units %td\n", passes->name, what,
-         array, gru->steps, gru->batch, gru->depth, gru->units);
-  exit(1);
-}
-
-static bool is_close(const float *found, const double *expected, Index count) {
+static bool is_close(Array found, Array shape, const double *expected) {
+  if (found.rank != shape.rank || memcmp(found.sizes, shape.sizes, sizeof shape.sizes))
+    return false;
+  const Index count = size_of(shape);
   double largest = 1;
   for (Index n = 0; n < count; n++) largest = fmax(largest, fabs(expected[n]));
   for (Index n = 0; n < count; n++) {
-    if (!(fabs(found[n] - expected[n]) <= 1e-5 * largest)) return false;
+    if (!(fabs(found.data[n] - expected[n]) <= 1e-5 * largest)) return false;
   }
   return true;
 }
 
+static void run_both_ways(Call call, const Interpreter *interpreter, Array results[RESULTS]) {
+  Error error = {0};
+  call.results = results + OUTPUTS, call.result_count = 2;
+  require(run_call(&call, interpreter, &error), error.message);
+  call.is_backward = true;
+  call.results = results, call.result_count = GRU_OPERANDS;
+  require(run_call(&call, interpreter, &error), error.message);
+  give_back_memory(call.records.data);
+}
+
 static void check(Index T, Index B, Index D, Index U, bool ragged) {
-  const Index sizes[] = {T * B * D, B * U, D * 2 * U, U * 2 * U, 2 * U,
-                         D * U,     U * U, U,         U,         T * B * U};
-  int32_t *lengths = malloc(B * sizeof *lengths);
-  Arrays operands;
-  double *expected[ARRAYS + 1];
-  for (int n = 0; n <= ARRAYS; n++) expected[n] = calloc(sizes[n], sizeof(double));
-  for (int n = 0; n < ARRAYS; n++) operands.at[n] = filled(sizes[n], n < 2 ? 1 : 3 / sqrt(D + U));
-  float *d_outputs = filled(T * B * U, 1);
-  Gru gru = {T, B, D, U, lengths, operands.named, NULL, NULL, 1};
-  Index rows = 0;
+  const Array shapes[RESULTS] = {
+      {NULL, 3, {T, B, D}}, {NULL, 2, {B, U}},    {NULL, 2, {D, 2 * U}}, {NULL, 2, {U, 2 * U}},
+      {NULL, 1, {2 * U}},   {NULL, 2, {D, U}},    {NULL, 2, {U, U}},     {NULL, 1, {U}},
+      {NULL, 1, {U}},       {NULL, 3, {T, B, U}}, {NULL, 2, {B, U}},
+  };
+  Array operands[GRU_OPERANDS + 1];
+  for (int n = 0; n < COUNT(operands); n++) {
+    operands[n] = filled(shapes[n], n < 2 || n == OUTPUTS ? 1 : 3 / sqrt(D + U));
+  }
+  double *expected[RESULTS];
+  for (int n = 0; n < RESULTS; n++) expected[n] = calloc(size_of(shapes[n]), sizeof(double));
+  int32_t *lengths = malloc(B * sizeof *lengths), forward[GRU_WORDS], backward[GRU_WORDS];
+  Call call = {.forward = gru_program(false, D, U, forward),
+               .backward = gru_program(true, D, U, backward),
+               .steps = T,
+               .batch = B,
+               .lengths = lengths,
+               .operands = operands,
+               .operand_count = COUNT(operands)};
   for (Index b = 0; b < B; b++) {
-    rows += lengths[b] = ragged ? below(T + 1) : T;
-    for (Index t = lengths[b]; t < T; t++) gru.operands.inputs[(t * B + b) * D] = NAN;
-    reference(&gru, b, d_outputs, expected[ARRAYS], expected);
+    lengths[b] = ragged ? below(T + 1) : T;
+    for (Index t = lengths[b]; t < T; t++) {  // Nothing may read the padding.
+      operands[0].data[(t * B + b) * D] = operands[OUTPUTS].data[(t * B + b) * U] = NAN;
+    }
+    reference(&call, b, expected);
   }
 
-  const Passes *passes;
-  for (int rank = 0; (passes = available_passes(rank)); rank++) {
-    float *found[2][ARRAYS + 1];
-    for (int run = 0; run < 2; run++) {
-      Arrays gradients;
-      for (int n = 0; n <= ARRAYS; n++) found[run][n] = filled(sizes[n], NAN);
-      memcpy(gradients.at, found[run], sizeof gradients);
-      gru.outputs = found[run][ARRAYS];
-      gru.records = filled(rows * RECORD_PARTS * U, NAN);
-      gru.threads = run ? 2 + below(4) : 1;
-      require(passes->forward(&gru) && passes->backward(&gru, d_outputs, &gradients.named),
-              "no memory", 0, passes, &gru);
-      free(gru.records);
+  const Interpreter *interpreter;
+  for (int rank = 0; (interpreter = tested_interpreter(rank)); rank++) {
+    Array alone[RESULTS], shared[RESULTS];
+    const int threads = 2 + below(4);
+    snprintf(subject, sizeof subject, "%s, steps %td, batch %td, depth %td, units %td, threads %d",
+             interpreter->name, T, B, D, U, threads);
+    // One of the two runs keeps no records, so its backward call computes them again.
+    call.threads = 1, call.keeps_records = below(2);
+    run_both_ways(call, interpreter, alone);
+    call.threads = threads, call.keeps_records = !call.keeps_records;
+    run_both_ways(call, interpreter, shared);
+    for (int n = 0; n < RESULTS; n++) {
+      require(is_close(alone[n], shapes[n], expected[n]), "a wrong value");
+      require(have_same_bits(alone[n], shared[n]), "other bits on more threads");
     }
-    gru.records = NULL;  // The second run's outputs are those of inference.
-    memset(gru.outputs, 0xff, sizes[ARRAYS] * sizeof(float));
-    require(passes->forward(&gru), "no memory", 0, passes, &gru);
-    for (int n = 0; n <= ARRAYS; n++) {
-      require(is_close(found[0][n], expected[n], sizes[n]), "a wrong value", n, passes, &gru);
-      require(memcmp(found[0][n], found[1][n], sizes[n] * sizeof(float)) == 0,
-              "other bits on more threads", n, passes, &gru);
-      free(found[0][n]);
-      free(found[1][n]);
-    }
+    give_back_all(alone, RESULTS);
+    give_back_all(shared, RESULTS);
   }
-  for (int n = 0; n <= ARRAYS; n++) free(expected[n]);
-  for (int n = 0; n < ARRAYS; n++) free(operands.at[n]);
-  free(d_outputs);
+  for (int n = 0; n < RESULTS; n++) free(expected[n]);
+  for (int n = 0; n < COUNT(operands); n++) free(operands[n].data);
   free(lengths);
 }
 
 int main(int count, char **words) {
-  bool brief = count > 1 && strcmp(words[1], "--brief") == 0;
-  for (int n = 0; n < (brief ? 24 : 120); n++) {
-    Index units = n % 4 ? 1 + below(140) : 16 * (1 + below(9));  // Whole vectors are not packed.
-    check(below(8), below(16), 1 + below(70), units, n % 3);
+  const bool brief = count > 1 && strcmp(words[1], "--brief") == 0;
+  for (int n = 0; n < (brief ? 16 : 80); n++) {
+    // A matrix of whole vectors is not packed for a few rows, and narrow rows share a vector.
+    const Index units[] = {16 * (1 + below(6)), 1 + below(17), 1 + below(70), 1 + below(140)};
+    const Index steps = below(8), batch = below(16);
+    check(steps, batch, 1 + below(70), units[n % 4], n % 3);
   }
-  check(150, 1, 5, 19, false);  // Several projections of the inputs.
+  check(0, 3, 2, 5, false);
+  check(3, 0, 2, 5, false);
+  check(2, 2, 1, 1, false);     // A width of 1 could be taken for one that is spread.
+  check(300, 1, 5, 19, false);  // Several chunks, and several rounds of the sums.
+  check(2, 3, 401, 9, true);    // A product in two blocks.
   if (!brief) {
-    check(70, 9, 301, 67, false);  // Several blocks, and sums over more rows than fit at once.
-    check(5, 131, 997, 17, true);  // A step that fills a block.
-    check(23, 7, 33, 131, true);
-    check(3, 1, 7, 400, false);  // One row in many panels.
+    check(70, 9, 31, 67, false);
+    check(9, 75, 5, 9, true);     // A spare group.
+    check(3, 301, 7, 5, true);    // A step that has more rows than a round of the sums.
+    check(5, 31, 997, 17, true);  // Several blocks, and a sum whose rows are shared out.
+    check(3, 1, 7, 400, false);   // One row in many panels, where they lie.
+    check(17, 1, 7, 203, false);  // The same, packed.
   }
-  for (int rank = 0; available_passes(rank); rank++) printf("%s\n", available_passes(rank)->name);
+  for (int rank = 0; tested_interpreter(rank); rank++) puts(tested_interpreter(rank)->name);
 }

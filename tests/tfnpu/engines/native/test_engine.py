@@ -20,7 +20,7 @@ from tfnpu._src.engines.native import library
 
 from ... import harness
 
-SHAPE = (6, 4, 3)
+SHAPE = (12, 4, 3)  # With fewer steps, "auto" takes the loop in an eager call.
 
 
 def call(engine="auto", dtype=tf.float32):
@@ -59,19 +59,19 @@ def test_a_graph_holds_the_op_only_if_asked(monkeypatch, variable, holds_the_op)
     monkeypatch.setenv("TFNPU_ENGINE", variable)
     with harness.session_graph(control_flow_v2=True) as graph:
         call()
-    assert (b"TfnpuGru" in graph.as_graph_def().SerializeToString()) == holds_the_op
+    assert (b"Tfnpu" in graph.as_graph_def().SerializeToString()) == holds_the_op
 
 
 @harness.needs_tf2
 def test_a_model_that_ran_eagerly_is_exported_without_the_op(chosen, tmp_path):
-    module, x = tf.Module(), tf.ones(SHAPE)
+    module, x = tf.Module(), tf.ones([4, 12, 3])
     layer = GRU(5)
     layer(x)
     assert chosen() == "native"
     module.kept = [harness.tf_variable(weight) for weight in layer.weights]
-    module.run = tf.function(lambda x: layer(x), [tf.TensorSpec(SHAPE)])
+    module.run = tf.function(lambda x: layer(x), [tf.TensorSpec(x.shape)])
     tf.saved_model.save(module, str(tmp_path))
-    assert b"TfnpuGru" not in (tmp_path / "saved_model.pb").read_bytes()
+    assert b"TfnpuRnn" not in (tmp_path / "saved_model.pb").read_bytes()
 
 
 @pytest.mark.parametrize("dtype", [tf.float16, tf.float64])
@@ -120,6 +120,27 @@ def test_a_second_copy_of_the_kernel_counts_as_missing(monkeypatch, tmp_path):
     call("native")
 
 
+@independent_of_keras
+def test_the_environment_chooses_the_instruction_set(monkeypatch):
+    cell = harness.built_cell(3, 5)
+
+    def make_model():
+        return lambda x: npu_dynamic_rnn(cell, x, dtype=tf.float32, engine="native")
+
+    arrays = harness.random_arrays(SHAPE)
+    run = harness.prepare(harness.USUAL_MODE, make_model, arrays)
+    expected = run(*arrays)
+    try:
+        monkeypatch.setenv("TFNPU_INSTRUCTION_SET", " Baseline ")
+        assert str(library._load()) == "ready, using baseline"
+        harness.assert_close(run(*arrays), expected)
+        monkeypatch.setenv("TFNPU_INSTRUCTION_SET", "mmx")
+        assert "TFNPU_INSTRUCTION_SET is 'mmx', which this CPU lacks" in library._load().reason
+    finally:
+        monkeypatch.setenv("TFNPU_INSTRUCTION_SET", library.LOADED.instruction_set)
+        assert library._load().instruction_set == library.LOADED.instruction_set
+
+
 def test_a_saved_layer_does_not_ask_for_it():
     assert GRU(5, engine="native").get_config()["engine"] == "auto"
 
@@ -128,6 +149,7 @@ def test_a_saved_layer_does_not_ask_for_it():
 @independent_of_keras
 def test_the_traced_gradient_of_an_eager_call_does_not_hold_the_op():
     x, upstream = map(tf.constant, harness.random_arrays(SHAPE, (*SHAPE[:2], 5)))
+    x = tf.tensor_scatter_nd_update(x, [[2, 0, 0]], [np.nan])  # In the padding.
     cell = harness.built_cell(3, 5)
     with tf.GradientTape(persistent=True) as tape:
         tape.watch(x)
@@ -144,7 +166,7 @@ def test_the_traced_gradient_of_an_eager_call_does_not_hold_the_op():
 def test_records_are_kept_only_for_a_gradient():
     with harness.session_graph(control_flow_v2=False) as graph:
         outputs = call("native")
-        (op,) = [op for op in graph.get_operations() if op.type == "TfnpuGru"]
+        (op,) = [op for op in graph.get_operations() if op.type == "TfnpuRnn"]
         assert op.get_attr("keeps_records") == 0
         tf.gradients(outputs, harness.v1.trainable_variables())
         assert op.get_attr("keeps_records") == 1

@@ -29,7 +29,17 @@ class Padded:
         self.counts = tf.convert_to_tensor(self._steps, tf.int32)
 
     def inputs(self) -> Any:
-        return self._sequences.finite_inputs()
+        inputs, lengths = self._sequences.finite_inputs(), self._sequences.lengths
+        if lengths is None:
+            return inputs
+        # The loop stops after the longest row, so it meets no pole in the steps after that.
+        reached = tf.range(self._sequences.steps) < tf.reduce_max(lengths)
+
+        def repeat_first_step(leaf: tf.Tensor) -> tf.Tensor:
+            mask = reached[(..., *[None] * (leaf.shape.rank - 1))]
+            return tf.compat.v2.where(mask, leaf, leaf[:1])
+
+        return tf.nest.map_structure(repeat_first_step, inputs)
 
     def running(self) -> tf.Tensor | None:
         """Which of the rows are real, unless all are."""
@@ -131,14 +141,14 @@ def run_step(
     return _from_rows(program, differentiable(both, [*operands, layout.counts]), layout)
 
 
-def run_plainly(program: Program, operands: Tensors, layout: Packed) -> list[tf.Tensor]:
+def run_plainly(program: Program, operands: Tensors, layout: Padded) -> list[tf.Tensor]:
     """The outputs and the last states, in ops that TensorFlow differentiates by itself."""
     arguments = passes.arguments(program, _in_rows([program], operands, layout))
     return _from_rows(program, passes.run(program, arguments, layout.counts)[0], layout)
 
 
 def run_backward(
-    programs: Programs, operands: Tensors, upstream: Tensors, layout: Packed
+    programs: Programs, operands: Tensors, upstream: Tensors, layout: Padded
 ) -> list[tf.Tensor]:
     """The results of the backward program, where the forward program's records are not at hand."""
     forward, backward, _ = programs

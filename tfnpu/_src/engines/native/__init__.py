@@ -8,7 +8,9 @@ from typing import Any
 import tensorflow as tf
 
 from ... import compat
-from ...compiler import CompiledStep, Programs, with_backward
+from ...compiler import CompiledStep, Program, Programs, with_backward
+from ...compiler.padding import with_padding
+from ...compiler.program import SEQUENCE
 from .. import compiled
 from ..call import Call
 from ..gradient import Passes, Tensors, differentiable
@@ -46,7 +48,7 @@ def _run_step(
     programs = with_backward(step.program, len(operands), step.fixed)
     steps, lengths = tf.convert_to_tensor(sequences.steps, tf.int32), sequences.lengths
     lengths = tf.fill([sequences.batch], steps) if lengths is None else lengths
-    ops = _Ops(programs, sequences, may_train)
+    ops = _Ops(step, programs, sequences, may_train)
     passes = Passes(ops.forward, ops.backward, programs.targets, ops.in_plain_ops)
     return differentiable(passes, [*operands, steps, lengths])
 
@@ -59,10 +61,12 @@ class _Ops:
     late, the backward op computes them again.
     """
 
-    def __init__(self, programs: Programs, sequences: Sequences, may_train: bool) -> None:
+    def __init__(
+        self, step: CompiledStep, programs: Programs, sequences: Sequences, may_train: bool
+    ) -> None:
         assert isinstance(library.LOADED, library.Kernel)
         self._ops, self._programs, self._sequences = library.LOADED.ops, programs, sequences
-        self._words = encoding.encode(programs)
+        self._words, self._step = encoding.encode(programs), step
         self._eager = tf.executing_eagerly()
         self._keeps_records = self._eager and may_train
         self._forward_in_graph: tf.Operation | None = None
@@ -100,16 +104,23 @@ class _Ops:
         )
 
     def in_plain_ops(self, operands: Tensors) -> Tensors:
-        program = self._programs.forward._replace(records=())
-        return layouts.run_plainly(program, operands[:-2], self._layout(operands))
+        return layouts.run_plainly(*self._padded(operands))
 
     def _gradient_in_plain_ops(self, operands: Tensors, upstream: Tensors) -> Tensors:
-        layout = self._layout(operands)
-        return layouts.run_backward(self._programs, operands[:-2], upstream, layout)
+        program, operands, layout = self._padded(operands)
+        programs = with_backward(program, len(operands), self._step.fixed)
+        assert programs.targets == self._programs.targets
+        return layouts.run_backward(programs, operands, upstream, layout)
 
-    def _layout(self, operands: Tensors) -> layouts.Packed:
-        steps, lengths = operands[-2:]
-        return layouts.Packed(Sequences(None, steps, tf.size(lengths), lengths))
+    def _padded(self, operands: Tensors) -> tuple[Program, Tensors, layouts.Padded]:
+        """Not packed rows, whose uneven steps neither a Jacobian nor XLA can take."""
+        *operands, steps, lengths = operands
+        program, known = self._step.program, self._sequences
+        steps, batch = known.static_steps or steps, known.static_batch or tf.size(lengths)
+        for n in program.operands(SEQUENCE):
+            operands[n] = Sequences(operands[n], steps, batch, lengths).finite_inputs()
+        layout = layouts.Padded(Sequences(None, steps, batch, lengths))
+        return with_padding(program, len(operands)), [*operands, layout.running()], layout
 
 
 def _as_floats(operands: Tensors) -> list[tf.Tensor]:

@@ -78,8 +78,12 @@ static bool has_rank(OpCall *op, Index input, int rank, const char *name) {
          refuse(&op->error, "%s must have rank %d, but has %d", name, rank, op->inputs[input].rank);
 }
 
-static Words words_in(const Array *array) {
-  return (Words){(int32_t *)array->data, array->sizes[0]};
+// A copy, because another op may write to a TensorFlow 1 variable after its words were checked.
+static Words words_in(OpCall *op, const Array *array) {
+  const Index count = array->sizes[0];
+  int32_t *copy = allocate(&op->arena, count, sizeof *copy);
+  if (copy && count) memcpy(copy, array->data, count * sizeof *copy);
+  return (Words){copy, count};
 }
 
 static void give_back_tensor(void *data, size_t bytes, void *unused) {
@@ -103,7 +107,7 @@ static void set_output(OpCall *op, Index n, Array array) {
 
 static bool run(OpCall *op, Call *call, const Array *lengths) {
   call->batch = lengths->sizes[0];
-  call->lengths = (int32_t *)lengths->data;
+  call->lengths = words_in(op, lengths).at;
   call->threads = threads;
   call->results = allocate(&op->arena, call->result_count, sizeof(Array));
   return is_going_well(op) && run_call(call, interpreter, &op->error);
@@ -118,7 +122,7 @@ static void compute_rnn(bool is_backward, bool keeps_records, Context *context) 
       has_rank(&op, STEPS, 0, "steps") && has_rank(&op, LENGTHS, 1, "lengths") &&
       (!is_backward || has_rank(&op, op.input_count - 2, 1, "backward_program"))) {
     Call call = {
-        .forward = words_in(&op.inputs[PROGRAM]),
+        .forward = words_in(&op, &op.inputs[PROGRAM]),
         .is_backward = is_backward,
         .keeps_records = keeps_records,
         .steps = *(int32_t *)op.inputs[STEPS].data,
@@ -127,7 +131,7 @@ static void compute_rnn(bool is_backward, bool keeps_records, Context *context) 
         .result_count = tf.NumOutputs(context) - !is_backward,
     };
     if (is_backward) {
-      call.backward = words_in(&op.inputs[op.input_count - 2]);
+      call.backward = words_in(&op, &op.inputs[op.input_count - 2]);
       call.records = op.inputs[op.input_count - 1];
     }
     if (run(&op, &call, &op.inputs[LENGTHS])) {

@@ -15,6 +15,7 @@ typedef struct {
   Index written;     // How many of the columns.
   Index last_write;  // The instruction, or -1.
   Index run, stage;  // Where it was first written.
+  Index loop;        // For a state, the stage that uses it, or -1.
 } Usage;
 
 typedef struct {
@@ -92,6 +93,14 @@ static void extend_lifetime(const Reader *reader, Op op, Index number) {
   if (lifetime > buffer->lifetime) buffer->lifetime = lifetime;
 }
 
+// Each loop runs through a whole chunk of steps, so what another loop saw of its state would depend
+// on the chunks, and through them on the threads.
+static bool claim_state(const Reader *reader, Index number) {
+  Usage *usage = &reader->usages[number];
+  if (usage->loop < 0) usage->loop = reader->stage;
+  return usage->loop == reader->stage || bad(reader, "uses a state of another loop");
+}
+
 static bool check_argument(const Reader *reader, const Instruction *instruction, int n) {
   const Op op = instruction->op;
   const Columns columns = instruction->arguments[n];
@@ -108,6 +117,7 @@ static bool check_argument(const Reader *reader, const Instruction *instruction,
   if (buffer->kind == STATE && (!reader->in_loop || is_sum(op))) {
     return bad(reader, "reads a state outside a loop");
   }
+  if (buffer->kind == STATE && !claim_state(reader, columns.buffer)) return false;
   if (is_computed(reader->program, buffer->kind) && written(reader, columns) != columns.width) {
     return bad(reader, "reads columns before they are written");
   }
@@ -132,6 +142,13 @@ static bool check_result(const Reader *reader, const Instruction *instruction) {
     fits = buffer->kind == SUM && columns.width == buffer->width && buffer->height == height;
   }
   if (!fits) return bad(reader, "cannot write its result there");
+  if (buffer->kind == STATE) {
+    if (!claim_state(reader, columns.buffer)) return false;
+    // The interpreter trusts that no result overwrites an argument.
+    if (instruction->arguments[0].buffer == columns.buffer) {
+      return bad(reader, "copies a state onto itself");
+    }
+  }
   if (written(reader, columns)) return bad(reader, "writes columns for a second time");
 
   Usage *usage = &reader->usages[columns.buffer];
@@ -209,7 +226,7 @@ bool read_program(Words words, Program *program, Arena *arena, Error *error) {
   const int32_t *next = words.at + HEADER_WORDS;
   for (Index n = 0; n < buffers; n++, next += BUFFER_WORDS) {
     if (!read_buffer(program, n, next, error)) return false;
-    reader.usages[n] = (Usage){.last_write = -1};
+    reader.usages[n] = (Usage){.last_write = -1, .loop = -1};
   }
   for (; reader.n < instructions; reader.n++, next += INSTRUCTION_WORDS) {
     if (!read_instruction(&reader, next)) return false;
