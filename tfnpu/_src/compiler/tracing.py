@@ -169,14 +169,16 @@ def _noting_effects(graph: tf.Graph, is_outer: bool, effects: list[str]) -> Iter
     sizes, version = {key: len(items) for key, items in collections().items()}, graph.version
     spies = {"control_dependencies": note_dependencies}
     spies.update({"gradient_override_map": note_override} if is_outer else {})
-    earlier = {name: vars(graph)[name] for name in spies if name in vars(graph)}
-    vars(graph).update(spies)
+    earlier = {name: getattr(graph, name) for name in spies}
+    for name, spy in spies.items():
+        setattr(graph, name, spy)
     try:
         yield
     finally:
-        for name in spies:
-            del vars(graph)[name]
-        vars(graph).update(earlier)
+        for name, method in earlier.items():
+            delattr(graph, name)
+            if getattr(graph, name) != method:  # A cell that holds a loop was being watched too.
+                setattr(graph, name, method)
         for key, items in collections().items():
             if len(items) > sizes.get(key, 0):
                 effects.append(f"adds to the collection {key!r}")
