@@ -6,6 +6,7 @@
 enum {
   PANEL = TILE_VECTORS * LANES,
   DEPTH_BLOCK = 256,  // A product takes this many rows of a panel at a time, to keep them in L1.
+  PREFETCHES = PANEL > 32,  // Those rows of a wider panel do not fit there.
 };
 
 // A product's right side, as panels of PANEL columns. Each row of a panel is whole vectors.
@@ -79,6 +80,9 @@ INLINE void multiply_tile(const Tile *tile, int rows, int vectors, bool rows_are
     UNROLLED for (int r = 0; r < rows; r++) {
       const float *right =
           tile->panel + k * tile->row_stride + (rows_are_panels ? r * tile->panel_stride : 0);
+      if (PREFETCHES && !rows_are_panels && r < vectors) {
+        __builtin_prefetch(right + 8 * tile->row_stride + r * LANES);
+      }
       float left = tile->left[rows_are_panels ? 0 : r][k * tile->step];
       UNROLLED for (int v = 0; v < vectors; v++) sums[r][v] +=
           left * load(right + v * LANES, LANES);

@@ -33,11 +33,11 @@ typedef enum {
 #define ELEMENTWISE_OPS(X)                                                                        \
   X(COPY, 1)                                                                                      \
   X(ADD, 2)                                                                                       \
-  X(SUBTRACT, 2) X(MULTIPLY, 2) X(DIVIDE, 2) X(MAXIMUM, 2) X(MINIMUM, 2) X(GREATER, 2)            \
-      X(GREATER_EQUAL, 2) X(SELECT, 3) X(SIGMOID, 1) X(TANH, 1) X(RELU, 1) X(SIGMOID_GRADIENT, 2) \
-          X(TANH_GRADIENT, 2) X(RELU_GRADIENT, 2) X(ABS, 1) X(SIGN, 1) X(SQRT, 1) X(RSQRT, 1)     \
-              X(FLOOR, 1) X(EXP, 1) X(EXPM1, 1) X(LOG, 1) X(LOG1P, 1) X(SOFTPLUS, 1) X(ERF, 1)    \
-                  X(SIN, 1) X(COS, 1)
+  X(SUBTRACT, 2)                                                                                  \
+  X(MULTIPLY, 2) X(DIVIDE, 2) X(MAXIMUM, 2) X(MINIMUM, 2) X(GREATER, 2) X(GREATER_EQUAL, 2)       \
+      X(SELECT, 3) X(SIGMOID, 1) X(TANH, 1) X(RELU, 1) X(SIGMOID_GRADIENT, 2) X(TANH_GRADIENT, 2) \
+          X(RELU_GRADIENT, 2) X(ABS, 1) X(SIGN, 1) X(SQRT, 1) X(RSQRT, 1) X(FLOOR, 1) X(EXP, 1)   \
+              X(EXPM1, 1) X(LOG, 1) X(LOG1P, 1) X(SOFTPLUS, 1) X(ERF, 1) X(SIN, 1) X(COS, 1)
 
 #define OP_NAME(name, arity) name,
 typedef enum {
