@@ -168,6 +168,7 @@ STATES = {
     "local_import": (drawing(import_and_draw), "random state"),
     "generator": (with_a_generator, "random state"),
     "new_generator": (drawing(lambda: np.random.default_rng().uniform(1, 1)), "default_rng"),
+    "unreadable": (rnn(lambda cell, h: h, rng=random.SystemRandom()), "NotImplementedError"),
     "iterator": (with_an_iterator, "new item from"),
     "tensor": (rnn(keep_a_tensor), "changes Cell.last"),
     "flag": (rnn(flip, is_odd=False), "changes Cell.is_odd"),

@@ -1,5 +1,7 @@
 """Steps whose ops look ordinary, but which a program would run differently from the loop."""
 
+import sys
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -335,6 +337,15 @@ def test_a_state_that_all_rows_share_keeps_its_shape(count):
     assert_auto_like_the_loop(make_cell, cause, mode="session_v1", unknown_axes=2, **options)
 
 
+@pytest.mark.parametrize("engine", harness.COMPILING_ENGINES)
+def test_a_batch_size_that_only_the_first_state_knows(engine):
+    with harness.session_graph(False):
+        x = v1.placeholder(tf.float32, [STEPS, None, DEPTH])
+        outputs, state = npu_dynamic_rnn(plain_rnn(), x, tf.zeros([BATCH, UNITS]), engine=engine)
+    assert outputs.shape.as_list() == [STEPS, BATCH, UNITS]
+    assert state.shape.as_list() == [BATCH, UNITS]
+
+
 def test_a_first_state_of_one_row():
     def make_cell():
         return simple(lambda c, x, h: tf.tanh(c.dense("x", x) + c.dense("h", h)))
@@ -396,6 +407,32 @@ def test_tensors_as_weights():
         return simple(update, watched=[a, b, bias, scale])
 
     assert_auto_like_the_loop(make_cell, lengths=LENGTHS)
+
+
+def test_a_weight_from_a_chain_of_ops_that_is_deeper_than_python_can_recurse():
+    def negate_often(cell, h):
+        weight = cell.weight("w", UNITS)
+        for _ in range(sys.getrecursionlimit() + 1 | 1):
+            weight = -weight
+        return h * weight
+
+    x = sequence()[:2]
+    ours = results_of(rnn(negate_often), "fused", inputs=x)
+    harness.assert_close(ours, results_of(rnn(lambda c, h: h * -c.weight("w", UNITS)), "loop", inputs=x))
+
+
+@pytest.mark.parametrize("options", [{}, {"collections": []}], ids=["trainable", "unlisted"])
+def test_a_switch_that_is_a_variable(options):
+    with harness.session_graph(False), v1.Session() as session:
+        switch, x = v1.Variable(True, **options), tf.constant(sequence())
+        cell = simple(lambda cell, x, h: where(switch, tf.tanh(x + h), -x))
+        ours, loops = (
+            harness.with_gradients(lambda e=e: npu_dynamic_rnn(cell, x, x[0], engine=e), [x])
+            for e in ("fused", "loop")
+        )
+        for value in (True, False):
+            session.run(switch.assign(value))
+            harness.assert_close(*session.run([ours, loops]))
 
 
 def test_weights_that_the_step_does_not_train_get_no_gradient():

@@ -52,12 +52,24 @@ class Outside:
         self._copies[operation.name] = _call(operation, [zeros])
 
     def copy(self, tensor: tf.Tensor) -> tf.Tensor:
+        # No recursion, because a weight may come from a long chain, such as a product of rotations.
+        pending = [tensor]
+        while pending:
+            if self._copied(pending[-1]) is not None:
+                pending.pop()
+                continue
+            operation = pending[-1].op
+            missing = [each for each in operation.inputs if self._copied(each) is None]
+            pending += missing
+            if not missing:
+                self._copies[operation.name] = _call(operation, [*map(self._copied, operation.inputs)])
+        return self._copied(tensor)
+
+    def _copied(self, tensor: tf.Tensor) -> tf.Tensor | None:
         if tensor.name in self._trace.captures:
             return self._trace.captures[tensor.name]
-        operation = tensor.op
-        if operation.name not in self._copies:
-            self._copies[operation.name] = _call(operation, list(map(self.copy, operation.inputs)))
-        return self._copies[operation.name][tensor.value_index]
+        results = self._copies.get(tensor.op.name)
+        return None if results is None else results[tensor.value_index]
 
     def weight(self, tensor: tf.Tensor) -> tf.Tensor:
         """`copy`, but from before a cast to half precision.

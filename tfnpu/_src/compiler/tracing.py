@@ -86,7 +86,10 @@ def trace(
     for leaf in tf.nest.flatten([first.output, first.new_state]):
         if not isinstance(leaf, tf.Tensor):
             raise Obstacle(f"the step returns a {type(leaf).__name__}")
-    before = Snapshot([cell])
+    try:
+        before = Snapshot([cell])
+    except Exception as error:  # It reads whatever objects the cell can reach.
+        raise Obstacle(f"reading the cell's Python state raised {_summary(error)}") from error
     if tf.executing_eagerly() and before.iterators:
         raise Obstacle(f"the cell may take a new item from {before.iterators[0]} at each step")
     if tf.executing_eagerly() and before.unpredictable:
@@ -105,8 +108,7 @@ def trace(
     except Obstacle:
         raise
     except Exception as error:  # The loop may still run it: eager code can call `.numpy()`.
-        cause = str(error).strip().partition("\n")[0]
-        raise Obstacle(f"tracing the step raised {type(error).__name__}: {cause}") from error
+        raise Obstacle(f"tracing the step raised {_summary(error)}") from error
     finally:
         before.restore()
     call = StepCall(tf.nest.flatten(inputs), tf.nest.flatten(state), *results)
@@ -117,6 +119,11 @@ def trace(
         raise Obstacle(f"the step changes {changed[0]} in Python")
     _check_results(call, first)
     return Trace(call, graph.get_operations(), captures, static_batch)
+
+
+def _summary(error: Exception) -> str:
+    first_line = str(error).strip().partition("\n")[0]
+    return f"{type(error).__name__}: {first_line}"
 
 
 def _stand_ins(tensors: Any, static_batch: int | None) -> Any:

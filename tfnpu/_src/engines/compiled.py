@@ -54,6 +54,9 @@ def run(call: Call, runner: Runner) -> tuple[Any, Any]:
         results = runner(step, sequences, tf.nest.flatten(state))
         set_shapes(step.program, sequences, results)
         count = len(step.program.outputs)
+        # The first state or a weight may fix the batch size where the inputs leave it open.
+        for n, (result, leaf) in enumerate(zip(results, tf.nest.flatten(first[2:]))):
+            result.set_shape(tf.TensorShape([None] if n < count else []).concatenate(leaf.shape))
         outputs = tf.nest.pack_sequence_as(first.output, results[:count])
         return outputs, tf.nest.pack_sequence_as(first.new_state, results[count:])
 

@@ -40,7 +40,8 @@ def differentiable(passes: Passes, operands: Tensors) -> list[tf.Tensor]:
     def with_others(tensors: Tensors) -> list[tf.Tensor]:
         given = dict(zip(floats, tensors))
         # The gradient of a tf.cond fails to capture what only a compiled function reads.
-        return [given[n] if n in given else tf.identity(o) for n, o in enumerate(operands)]
+        # And tf.custom_gradient refuses a variable that it finds behind a mere identity.
+        return [given[n] if n in given else tf.stop_gradient(o) for n, o in enumerate(operands)]
 
     @tf.custom_gradient
     def forward(*tensors: tf.Tensor) -> Any:
