@@ -24,10 +24,14 @@ def assert_random_cell_like_the_loop(seed, engine, mode):
     design = Design(seed)
     shapes = [(design.steps, design.batch, depth) for depth in design.depths]
     inputs = harness.random_arrays(*shapes, seed=seed)
-    arguments = (mode, inputs, design.lengths, design.unknown_axes, None, design.both_directions)
-    ours, loops = (
-        tf.nest.flatten(results_of(design.cell, each, *arguments)) for each in (engine, "loop")
-    )
+
+    def results(engine, unknown_axes):
+        arguments = (inputs, design.lengths, unknown_axes, None, design.both_directions)
+        return tf.nest.flatten(results_of(design.cell, engine, mode, *arguments))
+
+    # TensorFlow fails to differentiate a v1 loop over some of these cells.
+    loops = results("unroll" if mode == "session_v1" else "loop", 0)
+    ours = results(engine, design.unknown_axes)
     # A sum over all steps has the rounding error of its largest terms.
     scales = [max(1, np.abs(leaf).max()) for leaf in loops]
     harness.assert_close(*(list(map(np.divide, each, scales)) for each in (ours, loops)), 5e-5)
