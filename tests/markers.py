@@ -6,7 +6,7 @@ import pytest
 
 from scripts.environments import STACKS
 
-thorough = pytest.mark.thorough
+thorough, default_on = pytest.mark.thorough, pytest.mark.default_on
 
 
 def not_default_on(*stacks):

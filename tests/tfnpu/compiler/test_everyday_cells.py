@@ -1,13 +1,11 @@
 """Cells as people write them, which should compile."""
 
-import numpy as np
-import pytest
 import tensorflow as tf
 
+from tests.markers import default_on
 from tfnpu._src import compat
 
-from .. import harness
-from .comparing import UNITS, Cell, simple
+from .comparing import UNITS, simple
 from .traps import LENGTHS, assert_auto_like_the_loop, cases, rnn
 
 layers, where = compat.keras.layers, tf.compat.v2.where
@@ -38,8 +36,6 @@ def folded(z):
     return tf.reshape(z, [-1, 2, UNITS])
 
 
-
-
 STEPS = {
     "unstacked_gates": (gates(lambda z: tf.unstack(folded(z), axis=1)), None),
     "indexed_gates": (gates(lambda z: (folded(z)[:, 0], folded(z)[:, 1, :])), None),
@@ -54,7 +50,10 @@ STEPS = {
     "tile_two": (rnn(lambda c, h: tf.tile(h[:, :3], [1, 2])[:, 1:]), None),
     "every_other": (rnn(lambda c, h: tf.concat([h[:, ::2], h[:, 1::2]], 1)), None),
     "reversed_columns": (rnn(lambda c, h: h[:, ::-1]), "scattered"),
-    "einsum_transposed": (rnn(lambda c, h: tf.einsum("bi,ji->bj", h, c.weight("w", UNITS, UNITS))), None),
+    "einsum_transposed": (
+        rnn(lambda c, h: tf.einsum("bi,ji->bj", h, c.weight("w", UNITS, UNITS))),
+        None,
+    ),
     "swish": (rnn(lambda c, h: tf.nn.swish(h)), None),
     "softmax": (rnn(lambda c, h: tf.nn.softmax(h * 3)), "op Softmax"),
     "max": (rnn(lambda c, h: h - tf.reduce_max(h, 1, keepdims=True)), "op Max"),
@@ -65,12 +64,28 @@ STEPS = {
     "complex": (rnn(lambda c, h: tf.abs(tf.complex(h, h))), "op Complex"),
 }
 KERAS_STEPS = {
-    "dense": (with_layer(lambda: layers.Dense(UNITS, "tanh", kernel_initializer=compat.keras.initializers.Constant(0.3), kernel_regularizer="l2")), None),
-    "layer_norm": (with_layer(lambda: layers.LayerNormalization(epsilon=0.1)), None),
+    "dense": (
+        with_layer(
+            lambda: layers.Dense(
+                UNITS,
+                "tanh",
+                kernel_initializer=compat.keras.initializers.Constant(0.3),
+                kernel_regularizer="l2",
+            )
+        ),
+        None,
+    ),
+    "layer_norm": (
+        with_layer(lambda: layers.LayerNormalization(epsilon=0.1)),
+        None if compat.KERAS_3 or compat.TENSORFLOW_1 else "op FusedBatchNorm",
+    ),
     "layer_norm_small_epsilon": (with_layer(lambda: layers.LayerNormalization(epsilon=1e-6)), None),
     "batch_norm": (with_layer(layers.BatchNormalization, training=False), None),
     "dropout_off": (with_layer(lambda: layers.Dropout(0.5), training=False), None),
-    "dropout_on": (with_layer(lambda: layers.Dropout(1e-7), training=True), "op AssignVariableOp" if compat.KERAS_3 else None),
+    "dropout_on": (
+        with_layer(lambda: layers.Dropout(1e-7), training=True),
+        "op AssignVariableOp" if compat.KERAS_3 else None,
+    ),
     "prelu": (with_layer(layers.PReLU), None),
     "relu": (with_layer(lambda: layers.ReLU(0.5, 0.1, 0.2)), None),
     **{
@@ -82,10 +97,12 @@ KERAS_STEPS = {
 
 
 @cases(STEPS)
+@default_on("keras3")
 def test_tensorflow_ops(make_cell, cause):
     assert_auto_like_the_loop(make_cell, cause, lengths=LENGTHS, unknown_axes=2)
 
 
 @cases(KERAS_STEPS)
+@default_on("keras3", "tf_keras", "tf26")
 def test_keras_layers_and_activations(make_cell, cause):
     assert_auto_like_the_loop(make_cell, cause, lengths=LENGTHS, unknown_axes=2)

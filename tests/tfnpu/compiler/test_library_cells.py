@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from tests.markers import default_on, thorough
 from tfnpu import CudnnCompatibleGRUCell, npu_dynamic_rnn
 from tfnpu._src import compat
 from tfnpu._src.cells import protocol
@@ -22,23 +23,23 @@ from .comparing import (
 )
 
 layers = compat.keras.layers
-ALL = ("fused", "native", "xla")
 
 
-def some_on_xla(cells, *names):
-    """XLA takes seconds for each cell, so the default run gives it only those that are named."""
-    return pytest.mark.parametrize(
-        ("name", "engines"),
-        [
-            *(pytest.param(n, ALL if n in names else ALL[:2], id=n) for n in cells),
-            *(
-                pytest.param(n, ALL[2:], id=f"{n}-xla", marks=pytest.mark.thorough)
-                for n in cells
-                if n not in names and compat.HAS_XLA
-            ),
-        ],
-    )
+def each_of(cells, **stacks):
+    """A cell takes seconds, so the default run has only the named ones, each on its own stacks."""
+    params = [
+        pytest.param(name, marks=default_on(*stacks[name].split()) if name in stacks else thorough)
+        for name in cells
+    ]
+    assert set(stacks) <= set(cells)
+    return pytest.mark.parametrize("name", params)
 
+
+on_engines = pytest.mark.parametrize(
+    "engines",
+    [("fused", "native"), *([pytest.param(("xla",), marks=thorough)] if compat.HAS_XLA else [])],
+    ids="-".join,
+)
 
 TF1_CELLS = {
     "rnn": lambda r: r.BasicRNNCell(UNITS, tf.nn.relu),
@@ -58,7 +59,15 @@ TF1_CELLS = {
 
 
 @harness.needs_tf1_cells
-@some_on_xla(TF1_CELLS, "peepholes_projection_clips")
+@on_engines
+@each_of(
+    TF1_CELLS,
+    gru="tf26",
+    basic_lstm="tf_keras",
+    flat_state="tf115",
+    peepholes_projection_clips="tf115",
+    variational_dropout="tf115",
+)
 def test_tf1_cells(name, engines):
     assert_like_the_loop(
         lambda: TF1_CELLS[name](harness.v1.nn.rnn_cell), engines, mode=SESSION_MODE, unknown_axes=2
@@ -83,7 +92,7 @@ CONTRIB_CELLS = {
 
 
 @pytest.mark.skipif(not compat.TENSORFLOW_1, reason="needs tf.contrib")
-@pytest.mark.parametrize("name", CONTRIB_CELLS)
+@each_of(CONTRIB_CELLS, lstm_block_peepholes_clip="tf115", gru_block="tf115", layer_norm="tf115")
 def test_contrib_cells(name):
     assert_like_the_loop(lambda: CONTRIB_CELLS[name](tf.contrib.rnn), tolerance=2e-4)
 
@@ -100,7 +109,8 @@ KERAS_CELLS = {
 }
 
 
-@some_on_xla(KERAS_CELLS, "lstm")
+@on_engines
+@each_of(KERAS_CELLS, simple="keras3 tf_keras tf26 tf115", gru="keras3")
 def test_keras_cells(name, engines, monkeypatch):
     # So that every engine's call finds the masks that the first one drew.
     monkeypatch.setattr(protocol, "reset_dropout_masks", lambda cell: None)
@@ -108,6 +118,7 @@ def test_keras_cells(name, engines, monkeypatch):
 
 
 @harness.needs_tf2
+@default_on("keras3", "tf_keras")
 def test_a_keras_stack_in_eager_code(monkeypatch):
     monkeypatch.setattr(protocol, "reset_dropout_masks", lambda cell: None)
     assert_like_the_loop(KERAS_CELLS["stack_with_dropout"], mode="eager", training=True)
@@ -120,6 +131,7 @@ def dropout_stack(keep):
 
 @harness.needs_tf1_cells
 @pytest.mark.parametrize("engine", harness.COMPILING_ENGINES)
+@default_on("tf115")
 def test_dropout_wrappers_with_the_draws_held_equal(engine, monkeypatch):
     """The unrolled cell is given, step by step, the numbers that the engine drew all at once."""
     drawn, draw, reads = [], Outside.draws, iter(range(1000))
@@ -147,6 +159,7 @@ def test_dropout_wrappers_with_the_draws_held_equal(engine, monkeypatch):
 
 @harness.needs_tf1_cells
 @pytest.mark.parametrize("engine", ["fused", "native"])
+@default_on("tf115")
 def test_dropout_draws_anew_for_each_step_row_call_and_run(engine):
     with harness.session_graph(False), harness.v1.Session() as session:
         harness.v1.set_random_seed(1)

@@ -1,4 +1,4 @@
-"""Eager code runs a cell's Python at every step, so a step that changes Python state is no program."""
+"""Eager code runs a cell's Python at every step, so a step that changes its state is no program."""
 
 import argparse
 import functools
@@ -8,11 +8,10 @@ import types
 from random import uniform
 
 import numpy as np
-import pytest
 import tensorflow as tf
 from numpy.random import rand
 
-from tests.markers import independent_of_keras
+from tests.markers import default_on
 from tfnpu import npu_dynamic_rnn
 from tfnpu._src import compat
 
@@ -177,7 +176,7 @@ STATES = {
 }
 
 
-@independent_of_keras
+@default_on("keras3")
 @cases(STATES)
 def test_state_in_eager_code(make_cell, cause):
     assert_auto_like_the_loop(make_cell, cause)
@@ -189,7 +188,7 @@ def test_a_list_collects_the_gates_of_every_step():
     harness.assert_close(tf.stack(cell.gates), outputs)
 
 
-@independent_of_keras
+@default_on("keras3")
 def test_what_only_an_eager_call_does():
     def change(cell, h):
         if tf.executing_eagerly():
@@ -207,7 +206,9 @@ def test_an_attribute_that_changes_between_calls():
         with choices() as lines:
             ours = npu_dynamic_rnn(cell, sequence(), dtype=tf.float32)
         assert "compiles" in lines[0]
-        harness.assert_close(ours, npu_dynamic_rnn(cell, sequence(), dtype=tf.float32, engine="loop"))
+        harness.assert_close(
+            ours, npu_dynamic_rnn(cell, sequence(), dtype=tf.float32, engine="loop")
+        )
 
 
 def test_a_keras_cell_inside_another_keeps_its_dropout_mask_for_all_steps():

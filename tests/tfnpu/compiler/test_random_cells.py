@@ -4,18 +4,18 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tests.markers import independent_of_keras, thorough
+from tests.markers import default_on, thorough
 from tfnpu._src import compat
 
 from .. import harness
 from .comparing import QUICK_MODE, results_of
 from .random_cells import Design
 
-pytestmark = independent_of_keras
 
-
-def seeds(first, by_default, in_all):
-    marks = [()] * by_default + [thorough] * (in_all - by_default)
+def seeds(first, in_all, **by_default):
+    """Each stack has seeds of its own in the default run, as many as `by_default` says."""
+    marks = [default_on(stack) for stack, count in by_default.items() for _ in range(count)]
+    marks += [thorough] * (in_all - len(marks))
     params = [pytest.param(first + n, marks=mark) for n, mark in enumerate(marks)]
     return pytest.mark.parametrize("seed", params)
 
@@ -37,19 +37,21 @@ def assert_random_cell_like_the_loop(seed, engine, mode):
     harness.assert_close(*(list(map(np.divide, each, scales)) for each in (ours, loops)), 5e-5)
 
 
-@seeds(0, 12, 200)
+@seeds(0, 200, keras3=10, tf26=3, tf115=1)
 def test_on_the_kernel(seed):
     assert_random_cell_like_the_loop(seed, "native", QUICK_MODE)
 
 
-@seeds(1000, 3, 40)
+@seeds(1000, 40, keras3=2, tf115=1)
 def test_in_plain_ops(seed):
     assert_random_cell_like_the_loop(seed, "fused", QUICK_MODE)
 
 
 @harness.needs_tf2
-@seeds(2000, 1, 12)
-@pytest.mark.parametrize("engine", ["native", "fused", "xla"])
+@seeds(2000, 12, keras3=1)
+@pytest.mark.parametrize(
+    "engine", [pytest.param("native", marks=thorough), pytest.param("fused", marks=thorough), "xla"]
+)
 def test_in_a_function(engine, seed):
     assert compat.HAS_XLA
     assert_random_cell_like_the_loop(seed, engine, "function")

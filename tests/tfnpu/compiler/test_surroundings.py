@@ -1,12 +1,9 @@
 """Variable scopes, devices and policies around a call, which the traced step has to inherit."""
 
-import contextlib
-
-import numpy as np
 import pytest
 import tensorflow as tf
 
-from tests.markers import not_default_on
+from tests.markers import default_on, marked, thorough
 from tfnpu import npu_dynamic_rnn
 from tfnpu._src import compat
 
@@ -15,16 +12,10 @@ from .comparing import UNITS, simple
 from .traps import LENGTHS, choices, sequence
 
 v1 = harness.v1
-only_on_tf115 = not_default_on("keras3", "tf_keras", "tf26")
 
 
 def halving(getter, *arguments, **options):
     return getter(*arguments, **options) * 0.5
-
-
-def masking(getter, *arguments, **options):
-    variable = getter(*arguments, **options)
-    return variable * tf.cast(tf.random.uniform(variable.shape, 1.0, 2.0) > 0, tf.float32)
 
 
 def scoped_cell():
@@ -54,11 +45,13 @@ SURROUNDINGS = {
     ),
     "control_dependency": lambda: tf.control_dependencies([tf.no_op()]),
 }
+RARER_SURROUNDINGS = set(SURROUNDINGS) - {"custom_getter", "regularizer", "partitioner"}
 
 
 @harness.needs_tf1_cells
-@pytest.mark.parametrize("kind", ["library", "own"])
-@pytest.mark.parametrize("name", SURROUNDINGS)
+@pytest.mark.parametrize("kind", [pytest.param("library", marks=thorough), "own"])
+@pytest.mark.parametrize("name", marked(SURROUNDINGS, dict.fromkeys(RARER_SURROUNDINGS, thorough)))
+@default_on("tf115")
 def test_a_session_graph(name, kind):
     def run(engine):
         config = v1.ConfigProto(device_count={"CPU": 2})
@@ -84,6 +77,7 @@ def test_a_session_graph(name, kind):
     harness.assert_close(ours, loops, 1e-4)
 
 
+@default_on("tf115")
 def test_feeding_a_constant_or_a_variable_that_the_step_reads():
     with harness.session_graph(False), v1.Session() as session:
         scale, bias = tf.constant(0.5), v1.Variable(0.1, use_resource=False)
@@ -96,10 +90,12 @@ def test_feeding_a_constant_or_a_variable_that_the_step_reads():
 
 
 @harness.needs_tf2
-@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
-@pytest.mark.parametrize("mode", ["eager", "function"])
+@pytest.mark.parametrize("dtype", ["float16", pytest.param("bfloat16", marks=thorough)])
+@pytest.mark.parametrize("mode", ["eager", pytest.param("function", marks=thorough)])
 def test_mixed_precision(dtype, mode):
-    cell = compat.keras.layers.LSTMCell(UNITS, dtype=compat.keras.mixed_precision.Policy(f"mixed_{dtype}"))
+    cell = compat.keras.layers.LSTMCell(
+        UNITS, dtype=compat.keras.mixed_precision.Policy(f"mixed_{dtype}")
+    )
     cell.build(sequence().shape[1:])
 
     def run(engine):

@@ -6,18 +6,16 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tests.markers import independent_of_keras, not_default_on, thorough
+from tests.markers import default_on
 from tfnpu import npu_bidirectional_dynamic_rnn, npu_dynamic_rnn
-from tfnpu._src import compat
 
 from .. import harness
 from .comparing import BATCH, DEPTH, QUICK_MODE, UNITS, Cell, results_of, simple
 from .traps import LENGTHS, STEPS, assert_auto_like_the_loop, cases, choices, rnn, sequence
 
-pytestmark = independent_of_keras
+pytestmark = default_on("keras3", "tf115")
 v1, where = harness.v1, tf.compat.v2.where
 plain_rnn = rnn(lambda cell, h: h)
-GRAPH_MODE = harness.USUAL_MODE
 
 
 def row_numbers(h):
@@ -51,6 +49,7 @@ ROWS = {
 
 
 @cases(ROWS)
+@default_on("keras3")
 def test_ops_on_rows_when_the_batch_size_is_the_width(make_cell, cause):
     assert_auto_like_the_loop(make_cell, cause, inputs=sequence(UNITS), lengths=(*LENGTHS, 7))
 
@@ -67,6 +66,7 @@ ONE_ROW = {
 
 
 @cases(ONE_ROW)
+@default_on("keras3")
 def test_a_batch_of_one(make_cell, cause):
     assert_auto_like_the_loop(make_cell, cause, inputs=sequence(1))
 
@@ -93,11 +93,13 @@ GRADIENTS = {
 
 
 @cases(GRADIENTS)
+@default_on("keras3")
 def test_unusual_gradients(make_cell, cause):
     assert_auto_like_the_loop(make_cell, cause, lengths=LENGTHS)
 
 
 @pytest.mark.parametrize("engine", harness.COMPILING_ENGINES)
+@default_on("keras3")
 def test_ties_and_kinks(engine):
     def step(cell, x, h):
         kinked = (tf.nn.relu, tf.nn.relu6, tf.nn.leaky_relu, tf.nn.elu, tf.nn.selu, tf.abs)
@@ -107,7 +109,9 @@ def test_ties_and_kinks(engine):
         return outputs, tf.clip_by_value(x, 0.0, 6.0)
 
     inputs = np.random.RandomState(0).choice(np.float32([0, 6, -1]), (4, BATCH, DEPTH))
-    ours, loops = (results_of(lambda: Cell(step, DEPTH), e, inputs=inputs) for e in (engine, "loop"))
+    ours, loops = (
+        results_of(lambda: Cell(step, DEPTH), e, inputs=inputs) for e in (engine, "loop")
+    )
     harness.assert_close(ours, loops)
 
 
@@ -115,6 +119,7 @@ def test_ties_and_kinks(engine):
 @pytest.mark.parametrize(
     ("padding", "lengths"), [(np.nan, LENGTHS), (0, (9,) * BATCH)], ids=["nan", "pole"]
 )
+@default_on("keras3")
 def test_the_padding_does_no_harm(engine, padding, lengths):
     """The loop stops after the longest row, so it never meets a pole in the steps after that."""
     inputs = np.abs(sequence()) + 0.5
@@ -124,7 +129,9 @@ def test_the_padding_does_no_harm(engine, padding, lengths):
         prepare = tf.math.log if padding == 0 else tf.identity
         return simple(lambda c, x, h: tf.tanh(c.dense("dense", tf.concat([prepare(x), h], 1))))
 
-    ours, loops = (results_of(make_cell, e, inputs=inputs, lengths=lengths) for e in (engine, "loop"))
+    ours, loops = (
+        results_of(make_cell, e, inputs=inputs, lengths=lengths) for e in (engine, "loop")
+    )
     harness.assert_close(ours, loops, 1e-4)
 
 
@@ -167,6 +174,7 @@ EFFECTS = {
 
 
 @cases(EFFECTS)
+@default_on("keras3")
 def test_effects_and_control_flow(make_cell, cause):
     assert_auto_like_the_loop(make_cell, cause)
 
@@ -219,15 +227,16 @@ GRAPHS = {
 }
 
 
-@not_default_on("tf26")
 @cases(GRAPHS)
+@default_on("tf115")
 def test_what_a_step_does_through_its_graph(make_cell, cause):
     assert_auto_like_the_loop(make_cell, cause, mode="session_v1")
 
 
 def test_a_gradient_override_around_the_call():
-    with harness.session_graph(False) as graph, choices() as lines:
-        with graph.gradient_override_map({"Tanh": "TfnpuTestHalved"}):
+    with harness.session_graph(False) as graph:
+        override = graph.gradient_override_map({"Tanh": "TfnpuTestHalved"})
+        with override, choices() as lines:
             npu_dynamic_rnn(plain_rnn(), sequence(), dtype=tf.float32)
     assert lines == ["engine loop: the call is inside a gradient_override_map"]
 
@@ -243,7 +252,12 @@ def first_call_only(first, later=lambda cell, h: h):
 FIRST_CALLS = {
     "other_constant": (rnn(first_call_only(lambda c, h: h * 0.5, lambda c, h: h * 0.9)), None),
     "other_weight": (
-        rnn(first_call_only(lambda c, h: h * row(c, "a") + 0 * row(c, "b"), lambda c, h: h * row(c, "b") + 0 * row(c, "a"))),
+        rnn(
+            first_call_only(
+                lambda c, h: h * row(c, "a") + 0 * row(c, "b"),
+                lambda c, h: h * row(c, "b") + 0 * row(c, "a"),
+            )
+        ),
         None,
     ),
     "weight_read_later": (
@@ -259,6 +273,7 @@ FIRST_CALLS = {
 
 
 @cases(FIRST_CALLS)
+@default_on("keras3")
 def test_a_first_call_that_differs(make_cell, cause):
     assert_auto_like_the_loop(make_cell, cause, lengths=LENGTHS)
 
@@ -280,7 +295,9 @@ def test_a_first_call_that_sets_a_variable(mode):
             scale = v1.Variable(1.0, use_resource=True)
             change = first_call_only(first, lambda cell, h: tf.identity(h * cell.scale))
             cell = simple(lambda cell, x, h: change(cell, x + h), scale=scale)
-            return lambda x: npu_dynamic_rnn(cell, x, x[0], engine=engine)[0][0 if mode == "function" else 1:]
+            return lambda x: npu_dynamic_rnn(cell, x, x[0], engine=engine)[0][
+                0 if mode == "function" else 1 :
+            ]
 
         return harness.prepare(mode, make_model, [sequence()])
 
@@ -310,13 +327,16 @@ UNKNOWN_SHAPES = {
     "scalar": (with_bare(lambda c, h: restored(h * c.given), 0.5), None),
     "row": (with_bare(lambda c, h: restored(h * c.given), np.arange(UNITS) / 5), None),
     "column": (with_bare(lambda c, h: restored(h * c.given), np.arange(BATCH)[:, None] / 5), None),
-    "shape_of_the_product": (with_bare(lambda c, h: restored(h + tf.ones_like(h * c.given)), 0.5), None),
+    "shape_of_the_product": (
+        with_bare(lambda c, h: restored(h + tf.ones_like(h * c.given)), 0.5),
+        None,
+    ),
     "matrix": (with_bare(lambda c, h: restored(h @ c.given), np.eye(UNITS)), "op .*MatMul"),
 }
 
 
-@not_default_on("tf26")
 @cases(UNKNOWN_SHAPES)
+@default_on("keras3")
 def test_placeholders_of_unknown_shape(make_cell, cause):
     assert_auto_like_the_loop(make_cell, cause, mode="session_v1", lengths=LENGTHS, unknown_axes=2)
 
@@ -331,6 +351,7 @@ def counting_cell(count):
 
 
 @pytest.mark.parametrize("count", [0, [0], [[0]], [[0] * UNITS]], ids=str)
+@default_on("keras3")
 def test_a_state_that_all_rows_share_keeps_its_shape(count):
     make_cell, options = counting_cell(count)
     cause = "of the shape|on the shape"
@@ -338,6 +359,7 @@ def test_a_state_that_all_rows_share_keeps_its_shape(count):
 
 
 @pytest.mark.parametrize("engine", harness.COMPILING_ENGINES)
+@default_on("tf115")
 def test_a_batch_size_that_only_the_first_state_knows(engine):
     with harness.session_graph(False):
         x = v1.placeholder(tf.float32, [STEPS, None, DEPTH])
@@ -355,6 +377,7 @@ def test_a_first_state_of_one_row():
 
 
 @pytest.mark.parametrize("engine", harness.COMPILING_ENGINES)
+@default_on("keras3")
 def test_a_cell_with_no_state(engine):
     def make_cell():
         return Cell(lambda cell, x, state: (tf.tanh(cell.dense("dense", x)), state), ())
@@ -363,6 +386,7 @@ def test_a_cell_with_no_state(engine):
     harness.assert_close(ours, loops)
 
 
+@default_on("keras3")
 def test_float64():
     def make_cell():
         w = tf.constant(harness.random_arrays((DEPTH + UNITS, UNITS), dtype=np.float64)[0])
@@ -390,9 +414,12 @@ def test_a_float16_gradient_that_overflows_only_as_a_sum_over_the_steps():
         return model
 
     x = np.full([STEPS, BATCH, DEPTH], 4096, np.float16)
-    harness.assert_close(harness.evaluate(QUICK_MODE, make_model, [x]), np.full(DEPTH, 4096 * STEPS * BATCH))
+    harness.assert_close(
+        harness.evaluate(QUICK_MODE, make_model, [x]), np.full(DEPTH, 4096 * STEPS * BATCH)
+    )
 
 
+@default_on("keras3")
 def test_tensors_as_weights():
     """Small eager tensors become constants in a graph, and large ones placeholders."""
 
@@ -409,6 +436,7 @@ def test_tensors_as_weights():
     assert_auto_like_the_loop(make_cell, lengths=LENGTHS)
 
 
+@default_on("keras3")
 def test_a_weight_from_a_chain_of_ops_that_is_deeper_than_python_can_recurse():
     def negate_often(cell, h):
         weight = cell.weight("w", UNITS)
@@ -418,10 +446,13 @@ def test_a_weight_from_a_chain_of_ops_that_is_deeper_than_python_can_recurse():
 
     x = sequence()[:2]
     ours = results_of(rnn(negate_often), "fused", inputs=x)
-    harness.assert_close(ours, results_of(rnn(lambda c, h: h * -c.weight("w", UNITS)), "loop", inputs=x))
+    harness.assert_close(
+        ours, results_of(rnn(lambda c, h: h * -c.weight("w", UNITS)), "loop", inputs=x)
+    )
 
 
 @pytest.mark.parametrize("options", [{}, {"collections": []}], ids=["trainable", "unlisted"])
+@default_on("tf115")
 def test_a_switch_that_is_a_variable(options):
     with harness.session_graph(False), v1.Session() as session:
         switch, x = v1.Variable(True, **options), tf.constant(sequence())
@@ -470,13 +501,16 @@ DRAWS = {
 
 @pytest.mark.parametrize("name", DRAWS)
 @pytest.mark.parametrize("mode", sorted({QUICK_MODE, "session_v1"}))
+@default_on("keras3")
 def test_a_random_op_draws_anew_at_each_step_and_in_each_direction(name, mode):
     draw, differs = DRAWS[name]
 
     def make_model():
         v1.set_random_seed(5)
         cell = simple(lambda cell, x, h: h * 0 + draw(h))
-        return lambda x: npu_bidirectional_dynamic_rnn(cell, cell, x, dtype=tf.float32, engine="fused")[0]
+        return lambda x: npu_bidirectional_dynamic_rnn(
+            cell, cell, x, dtype=tf.float32, engine="fused"
+        )[0]
 
     try:
         outputs, again = (harness.evaluate(mode, make_model, [sequence()]) for _ in range(2))

@@ -263,7 +263,7 @@ class _Lowering:
         return [_Rows(concat(list(values)), _Form.ROWS if rank == 2 else _Form.RESHAPED)]
 
     def _one_row(self, tensor: tf.Tensor) -> tuple[Value, Any]:
-        """A tensor whose first axis is the batch, and its columns' numbers in the shape of a row."""
+        """A tensor whose first axis is the batch, and its columns' numbers, shaped as a row."""
         rows = self._known_rows(tensor) if tensor.name in self._rows else None
         if rows is None or rows.form is not _Form.RESHAPED:
             value = self._full_rows(tensor)

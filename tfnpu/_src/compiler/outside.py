@@ -62,7 +62,9 @@ class Outside:
             missing = [each for each in operation.inputs if self._copied(each) is None]
             pending += missing
             if not missing:
-                self._copies[operation.name] = _call(operation, [*map(self._copied, operation.inputs)])
+                self._copies[operation.name] = _call(
+                    operation, [*map(self._copied, operation.inputs)]
+                )
         return self._copied(tensor)
 
     def _copied(self, tensor: tf.Tensor) -> tf.Tensor | None:
