@@ -40,6 +40,10 @@ SIGNATURES = {
     ),
     "GRU.from_weights": "(source, **options)",
     "GRU.to_weights": "()",
+    **{
+        f"layers.{name}": "(*args, engine='auto', **kwargs)"
+        for name in ("RNN", "SimpleRNN", "GRU", "LSTM")
+    },
     "gru_cell": (
         "(X, initial_hidden_state, W, R, B, hidden_size, activations=None, activations_alpha=None, "
         "activations_beta=None, clip=0.0, linear_before_reset=False, name=None)"
@@ -54,7 +58,7 @@ SIGNATURES = {
     "weights.Activation": "(name, alpha=None, beta=None)",
     "weights.Direction": "(input_kernel, state_kernel, input_bias, state_bias)",
 }
-OTHER_NAMES = {"npu_rnn", "weights", "weights.GRUWeights", "weights.WeightsError"}
+OTHER_NAMES = {"layers", "npu_rnn", "weights", "weights.GRUWeights", "weights.WeightsError"}
 
 SOURCE_FLAGS = (
     "--from --activations --clip --gate-order --depth --units --num-layers --bidirectional "
@@ -94,7 +98,7 @@ def test_signatures():
     assert actual == SIGNATURES
 
 
-@pytest.mark.parametrize("module", [tfnpu, tfnpu.npu_rnn, tfnpu.weights])
+@pytest.mark.parametrize("module", [tfnpu, tfnpu.layers, tfnpu.npu_rnn, tfnpu.weights])
 def test_a_module_shows_its_public_names_and_no_other(module):
     paths = (f"tfnpu.{name}".rpartition(".") for name in {*SIGNATURES, *OTHER_NAMES})
     expected = {name for owner, _, name in paths if owner == module.__name__}
@@ -104,7 +108,8 @@ def test_a_module_shows_its_public_names_and_no_other(module):
 
 def test_there_is_no_other_public_module():
     modules = {module.name for module in pkgutil.iter_modules(tfnpu.__path__)}
-    assert {name for name in modules if not name.startswith("_")} == {"npu_rnn", "weights"}
+    public = {name for name in modules if not name.startswith("_")}
+    assert public == {"layers", "npu_rnn", "weights"}
     assert tfnpu_migrate.__all__ == []
 
 

@@ -1,6 +1,6 @@
 """TensorFlow RNNs for Ascend NPUs, GPUs and CPUs, with the numbers of `static_rnn` and cuDNN."""
 
-from . import npu_rnn, weights
+from . import layers, npu_rnn, weights
 from ._src import former_paths as _former_paths
 from ._src.cells.gru_cell import CudnnCompatibleGRUCell
 from ._src.cells.ngraph import gru_cell
@@ -14,6 +14,7 @@ __all__ = [
     "GRU",
     "CudnnCompatibleGRUCell",
     "gru_cell",
+    "layers",
     "npu_bidirectional_dynamic_rnn",
     "npu_dynamic_rnn",
     "npu_rnn",

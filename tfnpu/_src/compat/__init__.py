@@ -6,6 +6,7 @@ with a comment that says why no public one will do.
 
 from .adapter import NPU_ADAPTER, NPU_ADAPTER_NEEDS, load_npu_session_adapter
 from .bookkeeping import FILLED_BY_CELLS, is_keras_bookkeeping, replace_items
+from .callers import in_keras_step, in_vectorized_map
 from .cell_base import CellBase
 from .graphs import (
     building_session_graph,
@@ -13,6 +14,7 @@ from .graphs import (
     control_flow_v2,
     default_session_config,
     eager_ops_reported,
+    forbid_saving,
     inside_xla,
     overrides_gradients,
     runs_in_sessions,
@@ -26,15 +28,21 @@ from .layers import (
     forget_loop_body,
     include_in_checkpoints,
     inner_layers,
+    keras_backend,
     stacked_cells,
 )
-from .serialization import register_with_keras, serialize_initializer, with_initializers
 from .tracing import (
     has_exact_custom_gradient,
     hide_from_tapes,
     keep_custom_gradient_unsaved,
     skip_autograph,
     step_of,
+)
+from .serialization import (
+    register_beside_keras,
+    register_with_keras,
+    serialize_initializer,
+    with_initializers,
 )
 from .versions import (
     ALWAYS_UNWRAPS_KERAS_STATE,
@@ -67,17 +75,22 @@ __all__ = [
     "default_session_config",
     "dtype_policy",
     "eager_ops_reported",
+    "forbid_saving",
     "forget_loop_body",
     "has_exact_custom_gradient",
     "hide_from_tapes",
+    "in_keras_step",
+    "in_vectorized_map",
     "include_in_checkpoints",
     "inner_layers",
     "inside_xla",
     "is_keras_bookkeeping",
     "keep_custom_gradient_unsaved",
     "keras",
+    "keras_backend",
     "load_npu_session_adapter",
     "overrides_gradients",
+    "register_beside_keras",
     "register_with_keras",
     "replace_items",
     "runs_in_sessions",

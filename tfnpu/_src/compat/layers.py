@@ -9,6 +9,11 @@ import tensorflow as tf
 from .versions import KERAS_3, TENSORFLOW_1, keras
 
 
+def keras_backend() -> str:
+    """The framework that Keras runs on."""
+    return keras.config.backend() if KERAS_3 else "tensorflow"
+
+
 def inner_layers(layer: Any) -> list[Any]:
     """The layers that a Keras layer holds directly, such as the cells in a stack or wrapper."""
     # Private: only a Model lists its layers publicly.

@@ -19,6 +19,14 @@ def register_with_keras(cls: _Class) -> _Class:
     return cls
 
 
+def register_beside_keras(cls: _Class) -> _Class:
+    """Register a subclass that has its Keras base's name, in a package apart from `tfnpu>GRU`."""
+    # TensorFlow 1.15 saves it under the bare name, and so loads Keras's own class.
+    if not TENSORFLOW_1:
+        keras.utils.register_keras_serializable("tfnpu.layers")(cls)
+    return cls
+
+
 def serialize_initializer(initializer: Any) -> Any:
     """A config from which Keras can load `initializer`, even if it is one of TensorFlow's own."""
     if not callable(initializer):

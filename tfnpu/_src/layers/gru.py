@@ -163,19 +163,21 @@ class GRU(compat.keras.layers.Layer):
         inputs_mask: Any = None,  # Keras 3's name for `mask` once a second tensor is passed
     ) -> Any:
         dtype = compat.compute_dtype(self, None)
-        sequences = as_sequences(tf.cast(inputs, dtype), lengths, self.time_major)
+        inputs = tf.cast(inputs, dtype)
+        sequences = as_sequences(inputs, lengths, self.time_major)
         compaction = self._compaction(sequences, inputs_mask if mask is None else mask)
         if compaction is not None:
-            compacted = compaction.compact(sequences.inputs)
+            compacted = compaction.compact(inputs)
             sequences = dataclasses.replace(sequences, inputs=compacted, lengths=compaction.lengths)
 
         outputs, states = self._run(sequences, self._initial_states(initial_state, dtype), training)
 
-        if self.return_sequences:
-            outputs = outputs if compaction is None else compaction.restore(outputs)
-            outputs = outputs if self.time_major else swap_time_and_batch(outputs)
-        else:
+        if not self.return_sequences:
             outputs = _last_output(sequences, states[-self._directions :])
+        elif compaction is not None:
+            outputs = compaction.restore(outputs)
+        elif not self.time_major:
+            outputs = swap_time_and_batch(outputs)
         return [outputs, *states] if self.return_state else outputs
 
     def compute_output_shape(self, input_shape: Any) -> Any:
@@ -245,10 +247,10 @@ class GRU(compat.keras.layers.Layer):
                 f"`mask` must have the first two sizes of `inputs`, {expected}, but has the shape "
                 f"{mask.shape}."
             )
-        mask = mask if self.time_major else tf.transpose(mask, [1, 0])
+        mask = tf.transpose(mask, [1, 0]) if self.time_major else mask
         if sequences.lengths is not None:
-            mask &= tf.range(sequences.steps)[:, None] < sequences.lengths
-        return Compaction(mask)
+            mask &= tf.range(sequences.steps) < sequences.lengths[:, None]
+        return Compaction(mask, self.time_major)
 
     def _initial_states(self, given: Any, dtype: tf.DType) -> list[Any]:
         if given is None:
