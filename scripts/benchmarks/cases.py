@@ -69,3 +69,7 @@ LSTM_CASES = [
     *(Case(shape, False, True) for shape in SMALL + LARGE),
     *(Case(shape, False, False) for shape in SMALL + LARGE if shape.batch >= 16),
 ]
+
+# The fit section: each layer is a row's variant.
+FIT_LAYERS = ("LSTM", "GRU")
+FIT_CASES = [Case(shape, ragged, True) for ragged in (False, True) for shape in ONE_OF_EACH]

@@ -102,8 +102,7 @@ def keras_model(problem: Problem) -> Model:
     layer.set_weights(problem.weights)
 
     def arguments(data: Problem) -> list[Any]:
-        mask = np.arange(len(data.inputs)) < data.lengths[:, None] if data.case.ragged else None
-        return _tensors(data.inputs.swapaxes(0, 1), mask, data.upstream.swapaxes(0, 1))
+        return _tensors(data.inputs.swapaxes(0, 1), data.mask(), data.upstream.swapaxes(0, 1))
 
     def read(result: Any) -> list[Any]:
         arrays = [tensor.numpy() for tensor in result]

@@ -10,7 +10,17 @@ from .cases import CELLS, SESSION_STACKS, Shape
 from .instruction_sets import CAPS
 from .peers import LOOP, PEERS
 
-SECTIONS = ("cells", "lstm", "gru", "layer", "first-step", "memory", "scaling", "changing-steps")
+SECTIONS = (
+    "cells",
+    "lstm",
+    "gru",
+    "layer",
+    "fit",
+    "first-step",
+    "memory",
+    "scaling",
+    "changing-steps",
+)
 
 
 def make_parser() -> argparse.ArgumentParser:

@@ -46,5 +46,7 @@ LSTM_PEERS = {
     **_OTHER_FRAMEWORKS,
 }
 
+FIT_PEERS = {OURS: Peer("keras_fit", "ours"), BASELINE: Peer("keras_fit", "kerass")}
+
 # The cells section's contenders beside `static_rnn`, each with its `engine` argument.
 SESSION_ENGINES = {OURS: "auto", NATIVE: "native", LOOP: "loop"}

@@ -40,6 +40,10 @@ class Problem:
         bound = self.case.shape.units**-0.5
         return self._random.uniform(-bound, bound, shape).astype(np.float32)
 
+    def mask(self) -> Any:
+        """The lengths as Keras takes them, `[batch, T]`, or None for full rows."""
+        return np.arange(len(self.inputs)) < self.lengths[:, None] if self.case.ragged else None
+
     def weights_in(self, gates: str) -> list[Any]:
         """The weights with their columns in another order of the gates."""
         return [reorder(weight, _GATES[self.kind], gates) for weight in self.weights]

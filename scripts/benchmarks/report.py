@@ -101,6 +101,12 @@ def _layer(rows: list[Any]) -> str:
     return _table("The layer", note, lines)
 
 
+def _fit(rows: list[Any]) -> str:
+    lines = [{"Layer": row["variant"], **_case(row), **_timed(row, BASELINE)} for row in rows]
+    note = f"{_TIMES} One whole step of `fit`, with `tfnpu.layers` or `keras.layers`."
+    return _table("Under fit", note, lines)
+
+
 def _lstm_loops(rows: list[Any]) -> str:
     """Only results saved by release 1 have these rows."""
     lines = [{"Cell": row["variant"], **_case(row), **_timed(row, STATIC)} for row in rows]
@@ -154,6 +160,7 @@ _SECTIONS = {
     "lstm-loops": _lstm_loops,
     "gru": _gru,
     "layer": _layer,
+    "fit": _fit,
     "first-step": _first_step,
     "memory": _memory,
     "scaling": _scaling,

@@ -17,10 +17,32 @@ import tensorflow as tf
 from tfnpu._src.engines.native import library
 
 from ..environments import ROOT
-from . import gru_tensorflow, loops, timing
-from .cases import CELLS, LARGE, LSTM_CASES, ONE_OF_EACH, SMALL, BenchmarkError, Case, Shape
+from . import gru_tensorflow, keras_fit, loops, timing
+from .cases import (
+    CELLS,
+    FIT_CASES,
+    FIT_LAYERS,
+    LARGE,
+    LSTM_CASES,
+    ONE_OF_EACH,
+    SMALL,
+    BenchmarkError,
+    Case,
+    Shape,
+)
 from .contender import Contender, check_agreement
-from .peers import BASELINE, LSTM_PEERS, NATIVE, OURS, PEERS, PYTORCH, SESSION_ENGINES, STATIC, Peer
+from .peers import (
+    BASELINE,
+    FIT_PEERS,
+    LSTM_PEERS,
+    NATIVE,
+    OURS,
+    PEERS,
+    PYTORCH,
+    SESSION_ENGINES,
+    STATIC,
+    Peer,
+)
 from .problem import Problem
 from .stack_process import StackProcess
 
@@ -82,6 +104,16 @@ def layer(options: Namespace) -> Iterator[dict[str, Any]]:
         # The differences are small, so they need more rounds to show.
         result = timing.compare(contenders, "loop", 2 * options.seconds, 2 * options.rounds)
         yield {**case._asdict(), **result}
+
+
+def fit(options: Namespace) -> Iterator[dict[str, Any]]:
+    for kind in FIT_LAYERS:
+        for case in _cases(options.shape, (False, True)) if options.shape else FIT_CASES:
+            contenders = _build(FIT_PEERS, list(_PAIR), Problem(case, kind.lower()))
+            result = timing.compare(contenders, BASELINE, 2 * options.seconds, options.rounds)
+            count = keras_fit.batches(case.shape)
+            times = {name: timing.per_step(time, count) for name, time in result["times"].items()}
+            yield {**case._asdict(), **result, "variant": kind, "times": times}
 
 
 def first_step(options: Namespace) -> Iterator[dict[str, Any]]:
@@ -149,6 +181,7 @@ RUNNERS = {
     "lstm": lstm,
     "gru": gru,
     "layer": layer,
+    "fit": fit,
     "first-step": first_step,
     "memory": memory,
     "scaling": scaling,

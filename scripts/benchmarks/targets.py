@@ -7,6 +7,7 @@ from typing import Any, Callable, Iterator, NamedTuple, Sequence
 
 from .cases import (
     CELLS,
+    FIT_LAYERS,
     LARGE,
     LSTM_CASES,
     ONE_OF_EACH,
@@ -29,7 +30,7 @@ class Target(NamedTuple):
     passes: Callable[[dict[str, Any]], bool]
     worst: Callable[..., Any] = min
     peers: tuple[str, ...] = ()  # Those that it needs and a run may lack.
-    variants: Sequence[str] = ()  # The cell and stack of each of `cases`, in the cells section.
+    variants: Sequence[str] = ()  # That of each of `cases`, in a section whose rows have one.
 
     def judge(self, sections: dict[str, Any]) -> tuple[str, str]:
         """The worst figure, and the verdict. Only a target with all its cases can be met."""
@@ -110,6 +111,11 @@ def _over_static_rnn(
         title = f'{work}, "{SESSION_ENGINES[peer]}"'
         target = _faster(title, ratio, cases, peer, STATIC, STATIC)
         yield target._replace(section="cells", variants=variants)
+
+
+def _under_fit(work: str, ratio: float, shape: Shape, ragged: bool = False) -> Target:
+    target = _faster(work, ratio, [Case(shape, ragged, True)] * len(FIT_LAYERS))
+    return target._replace(section="fit", variants=FIT_LAYERS)
 
 
 def _no_slower_than_loop() -> Target:
@@ -204,4 +210,14 @@ _GRU_TARGETS = (
     ),
 )
 
-TARGETS = {"Targets for any cell": _CELL_TARGETS, "Targets for our GRU": _GRU_TARGETS}
+_FIT_TARGETS = (
+    _under_fit("LSTM and GRU layers, small", 2.3, ONE_OF_EACH[0]),
+    _under_fit("LSTM and GRU layers, large", 1.5, ONE_OF_EACH[1]),
+    _under_fit("LSTM and GRU layers, large, masked", 2.2, ONE_OF_EACH[1], ragged=True),
+)
+
+TARGETS = {
+    "Targets for any cell": _CELL_TARGETS,
+    "Targets for our GRU": _GRU_TARGETS,
+    "Targets under fit": _FIT_TARGETS,
+}

@@ -71,6 +71,11 @@ def summarize(samples: Sequence[float]) -> dict[str, float]:
     return {"median": median, "low": low, "high": high, "rounds": len(samples)}
 
 
+def per_step(summary: dict[str, float], steps: int) -> dict[str, float]:
+    """The summary of one step, from that of a call that takes several."""
+    return {**summary, **{key: summary[key] / steps for key in ("median", "low", "high")}}
+
+
 def _timed_awake(call: Callable[[], Any]) -> float:
     """Time a long call at once, and a short one after it has kept the cores busy for a while."""
     spent = timed(call)

@@ -133,6 +133,15 @@ def test_a_target_is_met_only_in_all_its_cases(ratios, expected):
     assert verdict("Training, large shapes, ragged", gru=rows) == expected
 
 
+@pytest.mark.parametrize(
+    ("ratios", "expected"), [([2.2, 3], "met"), ([3, 2.1], "missed"), ([3], "partly measured")]
+)
+def test_a_target_under_fit_needs_both_layers(ratios, expected):
+    case = Case(LARGE[0], True, True)
+    rows = [{**gru_row(case, 1, r), "variant": kind} for kind, r in zip(["LSTM", "GRU"], ratios)]
+    assert verdict("LSTM and GRU layers, large, masked", fit=rows) == expected
+
+
 @pytest.mark.parametrize(("spread", "expected"), [(0.01, "missed"), (0.05, "partly measured")])
 def test_slightly_slower_passes_only_within_noise(spread, expected):
     row = gru_row(Case(LARGE[0], False, True), 1.05, 1, spread)
@@ -285,7 +294,7 @@ def test_the_cells_are_plotted_though_some_were_not_run():
 @needs_peers
 @thorough
 def test_a_tiny_run_of_the_other_sections(tmp_path):
-    tiny_run(["layer", "scaling"], tmp_path)
+    tiny_run(["layer", "fit", "scaling"], tmp_path)
     assert_renders_again(tmp_path)
 
 

@@ -108,7 +108,7 @@ def test_the_mask_passes_on_and_combines_with_lengths():
     masked = keras.layers.Masking()(tf.constant(x))
     outputs = GRU.from_weights(gru, return_sequences=True)(masked, lengths=tf.constant(LENGTHS))
     harness.assert_close(values(outputs), expected(gru, x, None, np.minimum(LENGTHS, 4))[0])
-    assert list(values(outputs._keras_mask).sum(1)) == [4] * BATCH
+    assert list(values(outputs._keras_mask).sum(1)) == list(np.minimum(LENGTHS, 4))
 
 
 def test_dropout_acts_only_between_layers_and_in_training():

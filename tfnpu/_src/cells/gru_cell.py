@@ -76,8 +76,11 @@ class CudnnCompatibleGRUCell(compat.CellBase):
 
     def build(self, input_shape: Any) -> None:
         depth, units = _input_depth(input_shape), self._num_units
-        add, kernel = self._add_scoped_weight, self._kernel_initializer
-        bias = self._bias_initializer
+        kernel, bias = self._kernel_initializer, self._bias_initializer
+
+        def add(name: str, shape: list[int], initializer: Any) -> Any:
+            return self._add_scoped_weight(name, shape, _drawing_anew(initializer))
+
         # Object-based checkpoints store these attribute names, which are the original's.
         self._gate_kernel = add("gates/kernel", [depth + units, 2 * units], kernel)
         self._gate_bias = add("gates/bias", [2 * units], bias or "ones")
@@ -100,7 +103,10 @@ class CudnnCompatibleGRUCell(compat.CellBase):
         inputs = tf.convert_to_tensor(inputs)
         self._check_inputs(inputs.shape)
         new = self._read_weights(inputs.dtype).step(inputs, self._only_state(state, inputs.dtype))
-        return new, tf.nest.pack_sequence_as(state, [new])
+        new_state, given = new, tf.nest.flatten(state)[0]
+        if compat.KEEPS_FLOAT32_STATES and tf.nest.is_nested(state) and tf.is_tensor(given):
+            new_state = tf.cast(new, given.dtype)
+        return new, tf.nest.pack_sequence_as(state, [new_state])
 
     def zero_state(self, batch_size: Any, dtype: Any) -> tf.Tensor:
         """Zeros of shape `[batch_size, num_units]`; the size may be an int, float or tensor."""
@@ -162,6 +168,17 @@ class CudnnCompatibleGRUCell(compat.CellBase):
             )
         # Under mixed precision Keras 2 casts only a layer's first argument.
         return tf.cast(parts[0], compat.compute_dtype(self, parts[0].dtype))
+
+
+def _drawing_anew(initializer: Any) -> Any:
+    """A copy of an unseeded Keras initializer, since one object draws the same values each time."""
+    if not isinstance(initializer, compat.keras.initializers.Initializer):
+        return initializer
+    try:
+        config = initializer.get_config()
+        return type(initializer).from_config(config) if config["seed"] is None else initializer
+    except (AttributeError, KeyError, NotImplementedError, TypeError):  # It has no usable config.
+        return initializer
 
 
 def _input_depth(input_shape: Any) -> int:

@@ -29,6 +29,7 @@ from .layers import (
     include_in_checkpoints,
     inner_layers,
     keras_backend,
+    narrow_mask,
     stacked_cells,
 )
 from .tracing import (
@@ -47,6 +48,7 @@ from .serialization import (
 from .versions import (
     ALWAYS_UNWRAPS_KERAS_STATE,
     HAS_XLA,
+    KEEPS_FLOAT32_STATES,
     KERAS_3,
     REPORTS_EAGER_OPS,
     SAVES_KERAS_ARCHIVES,
@@ -59,6 +61,7 @@ __all__ = [
     "ALWAYS_UNWRAPS_KERAS_STATE",
     "FILLED_BY_CELLS",
     "HAS_XLA",
+    "KEEPS_FLOAT32_STATES",
     "KERAS_3",
     "NPU_ADAPTER",
     "NPU_ADAPTER_NEEDS",
@@ -89,6 +92,7 @@ __all__ = [
     "keras",
     "keras_backend",
     "load_npu_session_adapter",
+    "narrow_mask",
     "overrides_gradients",
     "register_beside_keras",
     "register_with_keras",

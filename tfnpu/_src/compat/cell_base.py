@@ -8,13 +8,20 @@ from typing import Any
 import tensorflow as tf
 
 from .graphs import runs_in_sessions
-from .versions import KERAS_3, TENSORFLOW_1, keras
+from .layers import keras_backend
+from .versions import KEEPS_FLOAT32_STATES, KERAS_3, TENSORFLOW_1, keras
 
 
 class _Keras3Cell(keras.layers.Layer):
     """A cell base class for Keras 3, which has no variable scopes."""
 
     def __init__(self, reuse: Any, **layer_kwargs: Any) -> None:
+        if keras_backend() != "tensorflow":
+            raise ValueError(
+                "tfnpu.GRU and CudnnCompatibleGRUCell compute with TensorFlow, so they cannot "
+                f"learn on Keras's {keras_backend()} backend. Set KERAS_BACKEND=tensorflow, or "
+                "use tfnpu.layers.GRU, which runs on every backend."
+            )
         if reuse:
             raise ValueError(
                 f"reuse={reuse!r} needs variable scopes, which Keras 3 does not have. To share "
@@ -61,6 +68,10 @@ else:
                     layer_kwargs = {"autocast": True, **layer_kwargs, "dtype": policy}
             # Private: `_reuse` is how TensorFlow's own cells pass `reuse` to their base class.
             super().__init__(_reuse=reuse, **layer_kwargs)
+            if KEEPS_FLOAT32_STATES and self.compute_dtype != self.variable_dtype:
+                # Private: without this mark, Keras's RNN passes the state in a list, by which the
+                # cell knows to give it back in the dtype that it came in.
+                self._is_tf_rnn_cell = None
 
         # Private: a parent model freezes and thaws its layers by writing this attribute, so the
         # setter of the public `trainable` would not see it.

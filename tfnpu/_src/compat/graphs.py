@@ -37,6 +37,24 @@ def inside_xla() -> bool:
     return False
 
 
+def enclosing_functions() -> list[tf.Graph]:
+    """The graphs of the functions that new ops go into, apart from loops' and branches' bodies."""
+    graph = None if tf.executing_eagerly() else tf.compat.v1.get_default_graph()
+    functions = []
+    while graph is not None and graph.building_function:
+        if not getattr(graph, "is_control_flow_graph", False):
+            functions.append(graph)
+        graph = getattr(graph, "outer_graph", None)
+    return functions
+
+
+def forbid_saving(reason: str) -> None:
+    """Make `tf.saved_model.save` raise if it reaches a function that is now being traced."""
+    # Private: FuncGraph's methods are not documented, and nothing else can veto a save.
+    for graph in enclosing_functions():
+        graph.mark_as_unsaveable(reason)
+
+
 def control_flow_v2() -> bool:
     """Whether `tf.while_loop` would make one `While` op here, not Switch and Merge."""
     return (

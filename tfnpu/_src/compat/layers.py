@@ -46,6 +46,13 @@ def dtype_policy(layer: Any) -> Any:
     return layer.dtype if TENSORFLOW_1 else layer.dtype_policy
 
 
+def narrow_mask(outputs: tf.Tensor, mask: tf.Tensor) -> None:
+    """Make the layers that read `outputs` also skip the steps where `mask` is false."""
+    # Private: a mask travels in this attribute, which only `compute_mask` can set in public.
+    given = getattr(outputs, "_keras_mask", None)
+    outputs._keras_mask = mask if given is None else mask & tf.cast(given, tf.bool)
+
+
 def include_in_checkpoints(layer: Any, cells: list[Any]) -> None:
     """Make `tf.train.Checkpoint` save and restore the cells that `layer` keeps in a list."""
     # Keras 3 turns the list into a class of its own, which checkpoints silently skip. They follow

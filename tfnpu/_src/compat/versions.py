@@ -16,6 +16,9 @@ REPORTS_EAGER_OPS = not TENSORFLOW_1
 # TensorFlow 1's static_rnn returns a Keras cell's only state as a tensor, even if it got a list.
 ALWAYS_UNWRAPS_KERAS_STATE = TENSORFLOW_1
 
+# Under mixed precision, a stateful RNN layer gives its cell float32 states and needs them back so.
+KEEPS_FLOAT32_STATES = UP_TO_2_6 and not TENSORFLOW_1
+
 # TensorFlow 1 derives a random op's seed from the number of ops that the graph already has.
 SEEDS_OPS_BY_COUNT = TENSORFLOW_1
 

@@ -11,6 +11,8 @@ import os
 import warnings
 from typing import Any, NamedTuple
 
+import tensorflow as tf
+
 from .. import compat
 from . import compiled, cudnn, fused, loop, native, unroll, xla
 from .call import Call
@@ -25,6 +27,7 @@ ENGINES = {
 }
 
 ASKED_FOR = "it was asked for"
+_IN_KERAS_STEP = "the step compiles, and Keras does not export its own step functions"
 
 _logger = logging.getLogger("tfnpu")
 
@@ -37,6 +40,12 @@ class Choice(NamedTuple):
 def run(call: Call, requested: str) -> tuple[Any, Any]:
     choice = choose(call, requested)
     _logger.info("engine %s: %s", *choice)
+    if choice.reason == _IN_KERAS_STEP:  # The program can still take hold of such a function.
+        compat.forbid_saving(
+            "This function was traced by Keras's fit, evaluate or predict, so it holds tfnpu's C "
+            "kernel and would not load without tfnpu. Save the model itself, or a tf.function "
+            'that calls it. To save the kernel too, pass engine="native".'
+        )
     return ENGINES[choice.engine].run(call)
 
 
@@ -82,6 +91,8 @@ def _fastest(call: Call) -> Choice:
     if obstacle is not None:
         return Choice("loop", obstacle)
     if (native.obstacle(call) or native.drawback(call)) is None:
+        if not tf.executing_eagerly():
+            return Choice("native", _IN_KERAS_STEP)
         return Choice("native", "the step compiles, and an eager call leaves no graph to export")
     against_xla = xla.obstacle(call) or xla.drawback(call)
     if against_xla is not None:

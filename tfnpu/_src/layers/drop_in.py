@@ -91,8 +91,8 @@ class _OnOurEngines(keras.layers.RNN):
             inputs = swap_time_and_batch(sequences)
             inputs = tf.reverse(inputs, [0]) if self.go_backwards else inputs
         else:
-            compaction = Compaction(tf.cast(mask, tf.bool), backwards=self.go_backwards)
-            inputs, lengths = compaction.compact(sequences), compaction.lengths
+            compaction = Compaction(sequences, tf.cast(mask, tf.bool), backwards=self.go_backwards)
+            inputs, lengths = compaction.compact(), compaction.lengths
         options = {"sequence_length": lengths, "training": training, "engine": self.engine}
         outputs, state = npu_dynamic_rnn(step, inputs, keras.tree.flatten(state), **options)
 

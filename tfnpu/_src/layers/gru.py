@@ -18,6 +18,7 @@ from ..validation import whole_number
 from ..weights import cell_layout
 from ..weights.model import GRUWeights
 from ..weights.reading import read
+from .keras_arguments import without_keras_arguments
 from .masks import Compaction
 
 
@@ -43,7 +44,8 @@ class GRU(compat.keras.layers.Layer):
         bias_initializer: For every bias.
         seed: For dropout.
         engine: As in `npu_dynamic_rnn`.
-        **layer_kwargs: Keras's own, such as `name`, `dtype` and `trainable`.
+        **layer_kwargs: Keras's own, such as `name`, `dtype` and `trainable`. An argument of
+            Keras's GRU is refused, unless its value describes this layer.
 
     Call arguments:
         inputs: `[batch, T, depth]`.
@@ -51,8 +53,11 @@ class GRU(compat.keras.layers.Layer):
             as a list or stacked into one tensor.
         mask: `[batch, T]`. A masked step is skipped, and its output is zero.
         training: Whether dropout applies.
-        lengths: `[batch]`. Masks the steps past each row's length.
+        lengths: `[batch]`. Masks the steps past each row's length, here and for later layers.
     """
+
+    # Keras's Bidirectional reads this and then asks for the opposite, which is refused by name.
+    go_backwards = False
 
     def __init__(
         self,
@@ -72,7 +77,7 @@ class GRU(compat.keras.layers.Layer):
         **layer_kwargs: Any,
     ) -> None:
         # `call` casts for itself: Keras 3 would also cast float lengths, and bfloat16 rounds them.
-        super().__init__(**{**layer_kwargs, "autocast": False})
+        super().__init__(**{**without_keras_arguments(layer_kwargs), "autocast": False})
         self.num_layers = whole_number("num_layers", num_layers, at_least=1)
         widths = _widths(units, self.num_layers)
         _check_dropout(dropout, self.num_layers)
@@ -86,6 +91,7 @@ class GRU(compat.keras.layers.Layer):
         self.time_major = time_major
         self.kernel_initializer, self.bias_initializer = kernel_initializer, bias_initializer
         self.supports_masking = True
+        self.lengths_make_mask = True
 
         # Keras passes `trainable` on to inner layers when it is set, but not from the constructor.
         inherited = {"dtype": compat.dtype_policy(self), "trainable": self.trainable}
@@ -153,6 +159,20 @@ class GRU(compat.keras.layers.Layer):
         self.built = True
 
     @compat.skip_autograph
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        # Keras does not show `lengths` to `compute_mask`, and may trace `call` as a function of its
+        # own, which would lose a mask that was set there.
+        results = super().__call__(*args, **kwargs)
+        lengths = kwargs.get("lengths", args[4] if len(args) > 4 else None)
+        outputs = results[0] if self.return_state else results
+        wanted = lengths is not None and self.return_sequences and self.lengths_make_mask
+        # A functional model calls its layers again with real tensors, and the mask travels then.
+        if wanted and isinstance(outputs, tf.Tensor):
+            running = as_sequences(outputs[:, :, 0], lengths, self.time_major).running()
+            compat.narrow_mask(outputs, running if self.time_major else tf.transpose(running))
+        return results
+
+    @compat.skip_autograph
     def call(
         self,
         inputs: Any,
@@ -162,12 +182,17 @@ class GRU(compat.keras.layers.Layer):
         lengths: Any = None,
         inputs_mask: Any = None,  # Keras 3's name for `mask` once a second tensor is passed
     ) -> Any:
+        if isinstance(inputs, tf.RaggedTensor):
+            raise ValueError(
+                "tfnpu.GRU does not take a RaggedTensor. Pad it, and pass the lengths: "
+                "layer(rows.to_tensor(), lengths=rows.row_lengths())."
+            )
         dtype = compat.compute_dtype(self, None)
         inputs = tf.cast(inputs, dtype)
         sequences = as_sequences(inputs, lengths, self.time_major)
-        compaction = self._compaction(sequences, inputs_mask if mask is None else mask)
+        compaction = self._compaction(inputs, sequences, inputs_mask if mask is None else mask)
         if compaction is not None:
-            compacted = compaction.compact(inputs)
+            compacted = compaction.compact()
             sequences = dataclasses.replace(sequences, inputs=compacted, lengths=compaction.lengths)
 
         outputs, states = self._run(sequences, self._initial_states(initial_state, dtype), training)
@@ -193,12 +218,13 @@ class GRU(compat.keras.layers.Layer):
 
     def get_config(self) -> dict[str, Any]:
         plain = "num_layers bidirectional dropout return_sequences return_state reverse time_major"
+        others = "seed", "go_backwards", "lengths_make_mask"
         config = super().get_config()
         if any(cell.trainable != self.trainable for cell in self.cells):
             config["trainable_cells"] = [cell.trainable for cell in self.cells]
         return {
             **config,
-            **{name: getattr(self, name) for name in (*plain.split(), "seed")},
+            **{name: getattr(self, name) for name in (*plain.split(), *others)},
             # Whoever loads the model may lack the kernel, and has not asked to export it.
             "engine": "auto" if self.engine == "native" else self.engine,
             "units": self.units if isinstance(self.units, int) else list(self.units),
@@ -212,7 +238,12 @@ class GRU(compat.keras.layers.Layer):
             return compat.keras.layers.GRU.from_config(config)
         arguments = compat.with_initializers(config)
         trainable_cells = arguments.pop("trainable_cells", ())
+        # A model that was saved without this key was trained without that mask.
+        lengths_make_mask = arguments.pop("lengths_make_mask", False)
+        if not arguments.get("go_backwards"):  # A subclass's constructor may not take it.
+            arguments.pop("go_backwards", None)
         layer = cls(**arguments)
+        layer.lengths_make_mask = lengths_make_mask
         for cell, trainable in zip(layer.cells, trainable_cells):
             cell.trainable = trainable
         return layer
@@ -229,13 +260,23 @@ class GRU(compat.keras.layers.Layer):
             cell.trainable = value
 
     @property
+    def dtype_policy(self) -> Any:
+        return super().dtype_policy
+
+    @dtype_policy.setter
+    def dtype_policy(self, value: Any) -> None:
+        compat.keras.layers.Layer.dtype_policy.__set__(self, value)
+        for inner in (*self.cells, *self._dropouts):
+            inner.dtype_policy = value
+
+    @property
     def _directions(self) -> int:
         return 2 if self.bidirectional else 1
 
     def _by_layer(self, items: Sequence[Any]) -> list[Sequence[Any]]:
         return [items[i : i + self._directions] for i in range(0, len(items), self._directions)]
 
-    def _compaction(self, sequences: Sequences, mask: Any) -> Compaction | None:
+    def _compaction(self, inputs: tf.Tensor, sequences: Sequences, mask: Any) -> Compaction | None:
         mask = tf.nest.flatten(mask)[0]
         if mask is None:
             return None
@@ -250,7 +291,7 @@ class GRU(compat.keras.layers.Layer):
         mask = tf.transpose(mask, [1, 0]) if self.time_major else mask
         if sequences.lengths is not None:
             mask &= tf.range(sequences.steps) < sequences.lengths[:, None]
-        return Compaction(mask, self.time_major)
+        return Compaction(inputs, mask, self.time_major)
 
     def _initial_states(self, given: Any, dtype: tf.DType) -> list[Any]:
         if given is None:

@@ -42,6 +42,11 @@ class KerasStep:
         rows' steps against each other. None of that shows if the step has no effect, draws nothing
         and keeps its rows apart, which compiling it proves.
         """
+        state, rows = keras.tree.flatten(self._structure), sequences.shape[:1]
+        if len(state) != len(keras.tree.flatten(self.state_size)):
+            return "the initial state does not have the structure of the cell's `state_size`"
+        if not all(leaf.shape[:1].is_compatible_with(rows) for leaf in state):
+            return "the initial state does not have a row for each sequence"
         if _is_known(self.cell):
             return None
         if not isinstance(self.cell, keras.layers.Layer):

@@ -13,21 +13,26 @@ class Compaction:
     """Moves each row's valid steps to its front for a time-major loop, and the results back.
 
     Args:
+        inputs: `[batch, T, depth]`, or time-major.
         mask: `[batch, T]`, boolean.
         time_major: Whether the caller's inputs and outputs have T before the batch.
         backwards: Whether to read the steps from the last. As with Keras's `go_backwards`, the
             outputs then come in the order of reading.
     """
 
-    def __init__(self, mask: tf.Tensor, time_major: bool = False, backwards: bool = False) -> None:
-        valid = tf.cast(mask, tf.int32)
+    def __init__(
+        self, inputs: tf.Tensor, mask: tf.Tensor, time_major: bool = False, backwards: bool = False
+    ) -> None:
+        self._inputs, shape = inputs, tf.shape(inputs)
+        self._batch, self._steps = (shape[1], shape[0]) if time_major else (shape[0], shape[1])
+        # The sum fails at run time on a mask of another size, which the gathers would not notice.
+        valid = tf.cast(mask, tf.int32) + tf.zeros([self._batch, self._steps], tf.int32)
         self._valid = tf.reverse(valid, [1]) if backwards else valid
-        self._batch, self._steps = tf.shape(mask)[0], tf.shape(mask)[1]
         self._rows = tf.range(self._batch)[:, None]
         self._time_major, self._backwards = time_major, backwards
         self.lengths = tf.reduce_sum(valid, 1)
 
-    def compact(self, inputs: tf.Tensor) -> tf.Tensor:
+    def compact(self) -> tf.Tensor:
         """The loop's inputs, `[T, batch, depth]`."""
         # No two keys of a row are equal, since runtimes break ties in different ways.
         keys = self._valid * self._steps - tf.range(self._steps)
@@ -38,7 +43,7 @@ class Compaction:
             places = times * self._batch + self._rows
         else:
             places = self._rows * self._steps + times
-        return _take(inputs, tf.transpose(places), swaps=not self._time_major)
+        return _take(self._inputs, tf.transpose(places), swaps=not self._time_major)
 
     def restore(self, outputs: tf.Tensor, repeats: bool = False) -> tf.Tensor:
         """The caller's outputs. A masked step has zeros, or if `repeats` the output before it."""

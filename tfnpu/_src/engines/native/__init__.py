@@ -31,9 +31,16 @@ def obstacle(call: Call) -> str | None:
 
 def drawback(call: Call) -> str | None:
     """Why "auto" should pass over this engine, even if it can run the call."""
-    if not tf.executing_eagerly():
+    if not (tf.executing_eagerly() or compat.in_keras_step()):
         return "a graph with it would need tfnpu wherever it is exported to"
-    return "there is a GPU" if tf.config.experimental.get_visible_devices("GPU") else None
+    if tf.config.experimental.get_visible_devices("GPU"):
+        return "there is a GPU"
+    if not tf.executing_eagerly():
+        # Devices name a job once the program has joined a cluster, as a strategy with workers does.
+        for device in tf.config.list_logical_devices():
+            if device.device_type != "CPU" or tf.DeviceSpec.from_string(device.name).job:
+                return f"the step may run on {device.name}"
+    return None
 
 
 def run(call: Call) -> tuple[Any, Any]:

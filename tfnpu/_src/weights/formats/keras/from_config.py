@@ -291,7 +291,7 @@ def _kind(layer: Any) -> str:
     module = layer.get("module") or "keras"
     if module.split(".")[0] not in ("keras", "tf_keras", "tfnpu"):
         return f"{module}>{name}"
-    return re.sub("^tfnpu>", "", name)
+    return re.sub(r"^tfnpu(\.layers)?>", "", name)
 
 
 def _with_groups(layers: list[Any]) -> Iterator[tuple[Any, str]]:
