@@ -8,7 +8,14 @@ KERNEL = Extension(
     "tfnpu._src.engines.native.libkernel",
     sorted(glob("tfnpu/_src/engines/native/kernel/*.c")),
     depends=sorted(glob("tfnpu/_src/engines/native/kernel/*.h")),
-    extra_compile_args=["-std=gnu11", "-O2", "-g0", "-ffp-contract=fast", "-fno-math-errno", "-fvisibility=hidden"],
+    extra_compile_args=[
+        "-std=gnu11",
+        "-O2",
+        "-g0",
+        "-ffp-contract=fast",
+        "-fno-math-errno",
+        "-fvisibility=hidden",
+    ],
     libraries=["dl", "m", "pthread"],
     optional=True,
     py_limited_api=True,  # It uses nothing of Python's, so one file serves every version.

@@ -76,7 +76,8 @@ class Recording:
         if tf.is_tensor(value) and value.dtype == tf.resource:
             self._handles.add(id(value))
             return "variable", id(value)
-        numbers = np.asarray(value)
+        # NumPy cannot convert a scalar tensor of bfloat16 by itself.
+        numbers = np.asarray(value.numpy() if isinstance(value, tf.Tensor) else value)
         if numbers.size > _MOST_NUMBERS_IN_A_KEY or numbers.dtype == object:
             raise _Unrepeatable
         return numbers.dtype, numbers.shape, numbers.tobytes()
