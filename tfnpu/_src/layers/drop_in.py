@@ -22,7 +22,10 @@ keras = compat.keras
 _logger = logging.getLogger("tfnpu")
 
 
-class _OnOurEngines(keras.layers.RNN):
+@compat.register_beside_keras
+class RNN(keras.layers.RNN):
+    """`keras.layers.RNN`, for any cell, plus `engine` as in `npu_dynamic_rnn`."""
+
     def __init__(self, *args: Any, engine: str = "auto", **kwargs: Any) -> None:
         engines.check_name("`engine`", engine)
         if engine != "auto" and not compat.KERAS_3:
@@ -69,7 +72,7 @@ class _OnOurEngines(keras.layers.RNN):
         use_cudnn = getattr(self, "use_cudnn", False)
         if use_cudnn is True:
             return "it has use_cudnn=True"
-        may_use_cudnn = use_cudnn and self.engine == "auto" and not self.cell.recurrent_dropout
+        may_use_cudnn = use_cudnn and self.engine == "auto" and _suits_cudnn(self.cell)
         if may_use_cudnn and tf.config.get_visible_devices("GPU"):
             return "Keras can use cuDNN on the GPU"
         if not isinstance(sequences, tf.Tensor) or sequences.shape.rank != 3:
@@ -108,24 +111,37 @@ class _OnOurEngines(keras.layers.RNN):
 
 
 @compat.register_beside_keras
-class RNN(_OnOurEngines):
-    """`keras.layers.RNN`, for any cell, plus `engine` as in `npu_dynamic_rnn`."""
-
-
-@compat.register_beside_keras
-class SimpleRNN(_OnOurEngines, keras.layers.SimpleRNN):
+class SimpleRNN(RNN, keras.layers.SimpleRNN):
     """`keras.layers.SimpleRNN`, plus `engine` as in `npu_dynamic_rnn`."""
 
 
 @compat.register_beside_keras
-class GRU(_OnOurEngines, keras.layers.GRU):
+class GRU(RNN, keras.layers.GRU):
     """`keras.layers.GRU`, plus `engine` as in `npu_dynamic_rnn`."""
 
 
 @compat.register_beside_keras
-class LSTM(_OnOurEngines, keras.layers.LSTM):
+class LSTM(RNN, keras.layers.LSTM):
     """`keras.layers.LSTM`, plus `engine` as in `npu_dynamic_rnn`.
 
     >>> LSTM(4, return_sequences=True)(tf.ones([2, 5, 3])).shape.as_list()
     [2, 5, 4]
     """
+
+
+def other_keras_name(name: str) -> Any:
+    """Keras's own `Dense` and the like, so that our module can stand in for `keras.layers`."""
+    if name.startswith("_") or not hasattr(keras.layers, name):
+        raise AttributeError(f"Neither tfnpu.layers nor keras.layers has {name!r}.")
+    return getattr(keras.layers, name)
+
+
+def _suits_cudnn(cell: Any) -> bool:
+    """Whether cuDNN has the equations of this LSTM or GRU cell."""
+    activations = (cell.activation, cell.recurrent_activation)
+    return (
+        [getattr(function, "__name__", None) for function in activations] == ["tanh", "sigmoid"]
+        and cell.use_bias
+        and getattr(cell, "reset_after", True)
+        and not cell.recurrent_dropout
+    )

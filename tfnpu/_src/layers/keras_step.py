@@ -8,7 +8,6 @@ from typing import Any
 import tensorflow as tf
 
 from .. import compat, compiler
-from ..cells.authorship import is_users
 from ..cells.gru_cell import CudnnCompatibleGRUCell
 from ..compiler.tracing import DRAWS
 
@@ -87,9 +86,13 @@ def _is_known(cell: Any) -> bool:
         return all(map(_is_known, cell.cells))
     known = (layers.SimpleRNNCell, layers.GRUCell, layers.LSTMCell, CudnnCompatibleGRUCell)
     functions = [getattr(cell, name, tf.tanh) for name in ("activation", "recurrent_activation")]
-    return type(cell) in known and all(
-        inspect.isfunction(function) and not is_users(function.__module__) for function in functions
-    )
+    return type(cell) in known and all(map(_is_stock_activation, functions))
+
+
+def _is_stock_activation(function: Any) -> bool:
+    # Not by `__module__`: a user's lambda that Keras has loaded names one of Keras's modules.
+    name = getattr(function, "__name__", "")
+    return any(getattr(module, name, None) is function for module in (keras.activations, tf.nn))
 
 
 def _is_built(layer: Any) -> bool:
