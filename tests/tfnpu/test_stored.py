@@ -42,6 +42,17 @@ def test_keras_loads_a_model(name):
     assert_predicts(tf.keras.models.load_model(str(STORED / name), classes, compile=False))
 
 
+@pytest.mark.skipif(not compat.KERAS_3, reason="needs Keras 3")
+def test_keras_loads_the_drop_in_layers():
+    model = tf.keras.models.load_model(STORED / "layers.keras")
+    both, *others = model.layers
+    classes = [tfnpu.layers.LSTM, tfnpu.layers.GRU, tfnpu.layers.RNN, tfnpu.layers.SimpleRNN]
+    assert [type(layer) for layer in (both.backward_layer, *others)] == classes
+    assert [layer.engine for layer in others] == ["fused", "auto", "auto"]
+    with np.load(STORED / "layers_expected.npz") as expected:
+        assert_close(model(expected["x"]), expected["y"])
+
+
 @pytest.mark.skipif(compat.KERAS_3 or compat.TENSORFLOW_1, reason="needs Keras 2 on TensorFlow 2")
 def test_keras_loads_an_object_based_checkpoint():
     model = tf.keras.models.load_model(str(STORED / "tf26.h5"), compile=False)

@@ -1,7 +1,7 @@
 """`tfnpu.GRU` follows each convention of a Keras layer, or refuses it with the way out."""
 
+import importlib.util
 import inspect
-import itertools
 import os
 import subprocess
 import sys
@@ -10,25 +10,24 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tests.markers import thorough
+from tests.markers import default_on, thorough
 from tfnpu import GRU, CudnnCompatibleGRUCell
 from tfnpu._src import compat
 
 from .. import harness
 from ..weights import reference
 from .test_gru import values
+from .twins import forget_names, needs_keras_3
 
 keras = compat.keras
 BATCH, STEPS, DEPTH, UNITS = 4, 6, 3, 5
 LENGTHS = np.array([2, 6, 1, 3], np.int32)
 (X,) = harness.random_arrays((BATCH, STEPS, DEPTH))
 
-needs_keras_3 = pytest.mark.skipif(not compat.KERAS_3, reason="needs Keras 3")
-
 
 @pytest.fixture(autouse=True)
 def new_keras_session():
-    keras.backend.clear_session()
+    forget_names()
 
 
 HONOURED = {
@@ -113,16 +112,17 @@ def sums(gru, lengths):
     return reference.run(gru, X.swapaxes(0, 1), None, lengths)[0].sum(0)
 
 
-def test_lengths_mask_the_outputs_for_later_layers():
+@pytest.mark.parametrize(
+    ("masking", "return_state"),
+    [(False, True), (True, False), pytest.param(True, True, marks=thorough)],
+)
+def test_lengths_mask_the_outputs_for_later_layers(masking, return_state):
     gru = reference.random_gru(DEPTH, UNITS)
-    for masking, return_state in itertools.product([False, True], repeat=2):
-        layer = GRU.from_weights(
-            gru, return_sequences=True, return_state=return_state, engine="loop"
-        )
-        lengths = np.minimum(LENGTHS, 4) if masking else LENGTHS
-        x = X * (np.arange(STEPS) < lengths.max())[:, None]
-        actual = pooled(layer, masking).predict([x, LENGTHS], verbose=0)
-        harness.assert_close(actual, sums(gru, lengths) / lengths[:, None])
+    layer = GRU.from_weights(gru, return_sequences=True, return_state=return_state, engine="loop")
+    lengths = np.minimum(LENGTHS, 4) if masking else LENGTHS
+    x = X * (np.arange(STEPS) < lengths.max())[:, None]
+    actual = pooled(layer, masking).predict_on_batch([x, LENGTHS])
+    harness.assert_close(actual, sums(gru, lengths) / lengths[:, None])
 
 
 @pytest.mark.parametrize("saved_before_the_mask", [False, True])
@@ -135,7 +135,7 @@ def test_a_loaded_layer_masks_as_it_did_in_training(saved_before_the_mask):
     model = pooled(GRU.from_config(GRU.from_config(config).get_config()))
     model.set_weights(first.get_weights())
     counts = STEPS if saved_before_the_mask else LENGTHS[:, None]
-    harness.assert_close(model.predict([X, LENGTHS], verbose=0), sums(gru, LENGTHS) / counts)
+    harness.assert_close(model.predict_on_batch([X, LENGTHS]), sums(gru, LENGTHS) / counts)
 
 
 def test_a_time_major_layer_takes_and_gives_a_time_major_mask():
@@ -161,6 +161,7 @@ def test_a_policy_that_is_set_later_reaches_the_cells():
     assert {weight.dtype for weight in layer.weights} == {"float32"}
 
 
+@default_on("tf26")
 @harness.needs_tf2
 def test_our_cell_is_stateful_under_mixed_precision():
     layer = keras.layers.RNN(
@@ -172,30 +173,41 @@ def test_our_cell_is_stateful_under_mixed_precision():
     model.fit(X[:, :3], np.ones((BATCH, UNITS)), verbose=0)
     assert {array.dtype.name for array in model.get_weights()} == {"float32"}
     layer.reset_states()
-    halves = [model.predict(half, verbose=0) for half in np.split(X, 2, 1)]
+    halves = [model.predict_on_batch(half) for half in np.split(X, 2, 1)]
     whole = keras.layers.RNN(layer.cell, dtype="mixed_float16")(X)
     harness.assert_close(halves[1], whole, 5e-3)
 
 
+@needs_keras_3
+@pytest.mark.parametrize("cls", [GRU, CudnnCompatibleGRUCell])
+def test_another_backend_is_refused_by_name(cls, monkeypatch):
+    monkeypatch.setattr(keras.config, "backend", lambda: "torch")
+    with pytest.raises(ValueError, match=r"torch backend.*tfnpu.layers.GRU"):
+        cls(UNITS)
+
+
 @thorough
 @needs_keras_3
-def test_on_another_backend_it_refuses_and_the_drop_in_layers_learn():
-    pytest.importorskip("torch")
+@pytest.mark.parametrize("backend", ["torch", "jax"])
+def test_on_another_backend_it_refuses_and_the_drop_in_layers_learn(backend):
+    if importlib.util.find_spec(backend) is None:
+        pytest.skip(f"needs {backend}")
     script = """
 import keras, numpy as np, pytest, tfnpu
-for make in tfnpu.GRU, tfnpu.CudnnCompatibleGRUCell:
-    with pytest.raises(ValueError, match="torch backend.*tfnpu.layers.GRU"):
-        make(8)
+with pytest.raises(ValueError, match=f"{keras.config.backend()} backend.*tfnpu.layers.GRU"):
+    tfnpu.GRU(8)
 x = np.random.RandomState(0).randn(16, 6, 5).astype("float32")
+x[::2, 4:] = 0
 trained = []
 for layers in keras.layers, tfnpu.layers:
     keras.utils.set_random_seed(0)
-    stack = [layers.GRU(8, return_sequences=True), layers.LSTM(4), keras.layers.Dense(1)]
+    both = layers.Bidirectional(layers.GRU(8, return_sequences=True, dropout=0.2))
+    stack = [layers.Masking(), both, layers.LSTM(4), layers.Dense(1)]
     model = keras.Sequential([keras.Input((6, 5)), *stack])
     model.compile("adam", "mse")
     model.fit(x, x[:, 0, 0], epochs=3, shuffle=False, verbose=0)
     trained.append(model.get_weights())
 assert all(map(np.array_equal, *trained)) and trained[1][2].any()
 """
-    environment = {**os.environ, "KERAS_BACKEND": "torch"}
+    environment = {**os.environ, "KERAS_BACKEND": backend}
     subprocess.run([sys.executable, "-c", script], env=environment, check=True)

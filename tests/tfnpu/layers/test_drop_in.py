@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 
 import tfnpu
-from tests.markers import thorough
+from tests.markers import default_on, thorough
 from tfnpu._src import compat
 
 from .. import harness
@@ -34,6 +34,7 @@ ARGUMENTS = {
     "no_bias": {**ALL, "use_bias": False, "activation": "softsign"},
     "softmax": {**ALL, "activation": "softmax"},
     "regularized": {"kernel_regularizer": "l2", "activity_regularizer": "l1"},
+    "constrained": {"recurrent_constraint": "unit_norm", "bias_constraint": "non_neg"},
     "frozen": {**ALL, "trainable": False},
     "float64": {**ALL, "dtype": "float64"},
 }
@@ -41,7 +42,7 @@ ARGUMENTS = {
 
 @pytest.fixture(autouse=True)
 def new_keras_session():
-    keras.backend.clear_session()
+    twins.forget_names()
 
 
 def table():
@@ -59,7 +60,27 @@ def test_outputs_and_gradients(name, kind, mode, masked):
         return getattr(layers, kind)(UNITS, **ARGUMENTS[name])
 
     with_state = name not in ("stateful", "last")
-    assert "keras" not in twins.compare(make, mode, masked, with_state)
+    calls = 2 if name in ("stateful", "both_dropouts") else 1
+    assert "keras" not in twins.compare(make, mode, masked, with_state, calls=calls)
+
+
+def fit_table():
+    usual = [("regularized", "GRU"), ("constrained", "SimpleRNN")]
+    for pair in itertools.product(ARGUMENTS, KINDS):
+        yield pytest.param(*pair, marks=() if pair in usual else thorough)
+
+
+@needs_keras_3
+@pytest.mark.parametrize(("name", "kind"), fit_table())
+def test_weights_after_fit(name, kind, tmp_path):
+    def build(layers):
+        x = keras.Input((STEPS, DEPTH), BATCH // 2 if name == "stateful" else None)
+        layer = getattr(layers, kind)(UNITS, **ARGUMENTS[name])
+        results = tf.nest.flatten(layer(layers.Dense(4)(x), mask=keras.ops.any(x != 0, 2)))
+        joined = layers.Concatenate()([layers.Flatten()(result) for result in results])
+        return keras.Model(x, layers.Dense(1)(joined)), "mae", X * MASK[..., None], X[:, 0, :1]
+
+    assert "keras" not in twins.compare_training(build, tmp_path, BATCH // 2)
 
 
 @needs_keras_3
@@ -86,9 +107,10 @@ def test_dropout_is_off_outside_training_and_the_seeds_advance_alike():
 @pytest.mark.parametrize(
     ("engine", "mode"),
     [
-        ("loop", "function"),
+        ("loop", "eager"),
         ("fused", "function"),
-        ("native", "function"),
+        pytest.param("loop", "function", marks=thorough),
+        pytest.param("native", "function", marks=thorough),
         pytest.param("xla", "function", marks=thorough),
         pytest.param("unroll", "eager", marks=thorough),
         pytest.param("fused", "jit", marks=thorough),
@@ -118,8 +140,23 @@ def test_mixed_precision(policy, mode, tolerance):
 
 
 @needs_keras_3
-def test_one_step():
-    twins.compare(lambda layers: layers.LSTM(UNITS, **ALL), "function", False, x=X[:, :1])
+@pytest.mark.parametrize("mode", ["eager", pytest.param("function", marks=thorough)])
+def test_one_step(mode):
+    twins.compare(lambda layers: layers.LSTM(UNITS, **ALL), mode, False, steps=1)
+
+
+@needs_keras_3
+@pytest.mark.parametrize(
+    ("x", "mask"),
+    [(np.where(MASK[..., None], X, np.nan), MASK), (X, 0.5 * MASK), (X[:0], MASK[:0])],
+    ids=["nan_padding", "float_mask", "no_rows"],
+)
+def test_unusual_inputs(x, mask):
+    theirs, ours = keras.layers.SimpleRNN(UNITS, **ALL), tfnpu.layers.SimpleRNN(UNITS, **ALL)
+    for layer in theirs, ours:
+        layer.build(X.shape)
+        twins.randomize(layer)
+    harness.assert_close(ours(x, mask=mask), theirs(x, mask=mask))
 
 
 @needs_keras_3
@@ -147,7 +184,7 @@ class TestKerassLoop:
         def make(layers):
             return layers.GRU(UNITS, unroll=True, **ALL)
 
-        assert twins.compare(make, "eager", True) == {"keras"}
+        assert twins.compare(make, "eager", True, steps=3) == {"keras"}
 
     def test_takes_a_mask_with_a_third_axis(self):
         with twins.loops_taken() as taken:
@@ -171,6 +208,8 @@ class TestKerassLoop:
             ({}, True),
             ({"use_cudnn": False}, False),
             ({"recurrent_dropout": 0.1}, False),
+            ({"activation": "relu"}, False),
+            ({"use_bias": False}, False),
             ({"engine": "loop"}, False),
         ],
     )
@@ -180,9 +219,27 @@ class TestKerassLoop:
             tfnpu.layers.LSTM(UNITS, **options)(X[:, :2])
         assert (taken == ["keras"]) == left_to_keras
 
+    def test_serves_another_backend(self, monkeypatch):
+        monkeypatch.setattr(keras.config, "backend", lambda: "torch")
+        with twins.loops_taken() as taken:
+            tfnpu.layers.GRU(UNITS)(X[:, :2])
+        assert taken == ["keras"]
+
     def test_warns_if_an_engine_was_named(self):
         with pytest.warns(RuntimeWarning, match='not engine="fused", because it has unroll=True'):
             tfnpu.layers.GRU(UNITS, unroll=True, engine="fused")(X[:, :2])
+
+
+def test_the_module_stands_in_for_kerass():
+    from tfnpu.layers import RNN, Dense
+
+    assert Dense is keras.layers.Dense
+    for kind in KINDS:
+        assert issubclass(getattr(tfnpu.layers, kind), RNN)
+        assert issubclass(getattr(tfnpu.layers, kind), getattr(keras.layers, kind))
+    assert not hasattr(tfnpu.layers, "__path__")
+    with pytest.raises(ImportError, match="LTSM"):
+        from tfnpu.layers import LTSM  # noqa: F401
 
 
 def test_an_unknown_engine_is_refused():
@@ -200,7 +257,7 @@ def test_keras_2_refuses_an_engine_with_the_way_out():
 def test_the_name_and_the_config_are_kerass(kind):
     configs = []
     for layers in keras.layers, tfnpu.layers:
-        keras.backend.clear_session()
+        twins.forget_names()
         configs.append(getattr(layers, kind)(UNITS, dropout=0.1).get_config())
     assert configs[0] == configs[1]
 
@@ -220,6 +277,7 @@ def wrapped(layers):
     return keras.Model(x, layers.LSTM(8)(y))
 
 
+@default_on("keras3", "tf115")
 def test_files_go_both_ways(tmp_path):
     x = tf.constant(np.stack([X, X[::-1]], 1))
 
@@ -240,9 +298,21 @@ def test_files_go_both_ways(tmp_path):
         harness.assert_close(outputs(loaded), expected)
 
 
+@needs_keras_3
+def test_where_ours_are_not_registered_kerass_classes_can_load_a_model(tmp_path, monkeypatch):
+    wrapped(tfnpu.layers).save(tmp_path / "model.keras")
+    classes = {f"tfnpu.layers>{name}": getattr(keras.layers, name) for name in tfnpu.layers.__all__}
+    for name in classes:
+        monkeypatch.delitem(keras.utils.get_custom_objects(), name)
+    loaded = keras.models.load_model(tmp_path / "model.keras", custom_objects=classes)
+    assert type(loaded.layers[-1]) is keras.layers.LSTM
+    assert "tfnpu" not in loaded.to_json()
+
+
+@default_on("keras3")
 def test_weights_are_read_as_from_kerass_layers(tmp_path):
     def read(layers, name):
-        keras.backend.clear_session()
+        twins.forget_names()
         model = keras.Sequential(
             [
                 keras.Input((None, DEPTH)),

@@ -1,9 +1,7 @@
-"""Five models as Keras's guides build them. Only the module that gives the RNN layers changes."""
+"""Five models as Keras's guides build them. Only the module that `layers` names changes."""
 
 import numpy as np
 import pytest
-
-import tfnpu
 
 from .. import harness
 from . import twins
@@ -11,7 +9,6 @@ from .twins import keras
 
 pytestmark = [twins.needs_keras_3, twins.ignore_lost_masks]
 
-layers = keras.layers
 # The last batch is smaller, so `fit` cannot know the batch size.
 ROWS, BATCH, STEPS, WORDS = 10, 4, 7, 11
 
@@ -22,22 +19,22 @@ def words(seed, steps=STEPS, padded=True):
     return rng.randint(1, WORDS, (ROWS, steps)) * (np.arange(steps) < lengths)
 
 
-def masked_bidirectional_classifier(rnn):
+def masked_bidirectional_classifier(layers):
     inputs = keras.Input((None,), dtype="int32")
     x = layers.Embedding(WORDS, 3, mask_zero=True)(inputs)
-    x = layers.Bidirectional(rnn.LSTM(5, return_sequences=True))(x)
-    x = layers.Bidirectional(rnn.GRU(6))(x)
+    x = layers.Bidirectional(layers.LSTM(5, return_sequences=True))(x)
+    x = layers.Bidirectional(layers.GRU(6))(x)
     model = keras.Model(inputs, layers.Dense(1, activation="sigmoid")(x))
     # `pad_sequences` pads on the left.
     return model, "binary_crossentropy", words(0)[:, ::-1], np.arange(ROWS) % 2
 
 
-def stateful_character_model(rnn):
+def stateful_character_model(layers):
     model = keras.Sequential(
         [
             keras.Input((STEPS,), batch_size=BATCH, dtype="int32"),
             layers.Embedding(WORDS, 3),
-            rnn.GRU(5, return_sequences=True, stateful=True),
+            layers.GRU(5, return_sequences=True, stateful=True),
             layers.Dense(WORDS, activation="softmax"),
         ]
     )
@@ -45,30 +42,30 @@ def stateful_character_model(rnn):
     return model, "sparse_categorical_crossentropy", text[:, :-1], text[:, 1:]
 
 
-def seq2seq(rnn):
+def seq2seq(layers):
     source, target = (keras.Input((None,), dtype="int32") for _ in range(2))
     embedded = layers.Embedding(WORDS, 3, mask_zero=True)(source)
-    _, *state = rnn.LSTM(5, return_state=True)(embedded)
-    decoder = rnn.LSTM(5, return_sequences=True, return_state=True)
+    _, *state = layers.LSTM(5, return_state=True)(embedded)
+    decoder = layers.LSTM(5, return_sequences=True, return_state=True)
     x, _, _ = decoder(layers.Embedding(WORDS, 6, mask_zero=True)(target), initial_state=state)
     model = keras.Model([source, target], layers.Dense(WORDS, activation="softmax")(x))
     text = words(1, STEPS + 2)
     return model, "sparse_categorical_crossentropy", [words(0), text[:, :-1]], text[:, 1:]
 
 
-def forecaster_with_recurrent_dropout(rnn):
+def forecaster_with_recurrent_dropout(layers):
     inputs = keras.Input((STEPS, 3))
-    x = rnn.GRU(5, recurrent_dropout=0.5, return_sequences=True)(inputs)
-    x = rnn.LSTM(6, recurrent_dropout=0.25)(x)
+    x = layers.GRU(5, recurrent_dropout=0.5, return_sequences=True)(inputs)
+    x = layers.LSTM(6, recurrent_dropout=0.25)(x)
     model = keras.Model(inputs, layers.Dense(1)(layers.Dropout(0.5)(x)))
     return (model, "mse", *harness.random_arrays((ROWS, STEPS, 3), (ROWS, 1)))
 
 
-def ctc_model(rnn):
+def ctc_model(layers):
     image = keras.Input((2 * STEPS, 6, 1))
     x = layers.MaxPooling2D()(layers.Conv2D(3, 3, activation="relu", padding="same")(image))
     x = layers.Reshape((STEPS, 9))(x)
-    x = layers.Bidirectional(rnn.LSTM(5, return_sequences=True, dropout=0.25))(x)
+    x = layers.Bidirectional(layers.LSTM(5, return_sequences=True, dropout=0.25))(x)
     model = keras.Model(image, layers.Dense(WORDS)(x))
     (images,) = harness.random_arrays((ROWS, 2 * STEPS, 6, 1))
     return model, keras.losses.CTC(), images, words(0, 3, padded=False)
@@ -85,20 +82,4 @@ MODELS = [
 
 @pytest.mark.parametrize("build", MODELS)
 def test_loads_the_originals_weights_and_trains_as_it_does(build, tmp_path):
-    results = []
-    for rnn in keras.layers, tfnpu.layers:
-        keras.backend.clear_session()
-        keras.utils.set_random_seed(0)
-        model, loss, x, y = build(rnn)
-        if rnn is keras.layers:
-            twins.randomize(model)
-            model.save_weights(tmp_path / "original.weights.h5")
-        else:
-            model.load_weights(tmp_path / "original.weights.h5")
-        model.compile(keras.optimizers.SGD(0.1), loss)
-        with twins.loops_taken() as taken:
-            history = model.fit(x, y, BATCH, epochs=2, shuffle=False, verbose=0).history
-            results.append([history, model.get_weights(), model.predict(x, BATCH, verbose=0)])
-    assert taken
-    assert "keras" not in taken
-    harness.assert_close(results[1], results[0], 1e-4)
+    assert twins.compare_training(build, tmp_path, BATCH) == {"native"}

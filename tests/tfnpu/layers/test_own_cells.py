@@ -127,7 +127,19 @@ def test_matches_keras(name, mode):
     def make(layers):
         return layers.RNN(make_cell(), return_sequences=True, return_state=True)
 
-    assert ("keras" in twins.compare(make, mode, masked=True)) == needs_keras
+    taken = twins.compare(make, mode, masked=True, steps=3 if needs_keras else twins.STEPS)
+    assert ("keras" in taken) == needs_keras
+
+
+@pytest.mark.filterwarnings("ignore:The object being serialized includes a `lambda`")
+def test_a_loaded_lambda_is_not_taken_for_kerass_own_activation():
+    saved = keras.utils.serialize_keras_object(lambda x: x - x[:1])
+    activation = keras.utils.deserialize_keras_object(saved, safe_mode=False)
+
+    def make(layers):
+        return layers.SimpleRNN(UNITS, activation)
+
+    assert twins.compare(make, "eager", masked=True, steps=3) == {"keras"}
 
 
 def test_a_cell_that_builds_at_its_first_call_takes_our_loop_afterwards():

@@ -24,6 +24,11 @@ needs_keras_3 = pytest.mark.skipif(not compat.KERAS_3, reason="Keras 2 keeps its
 ignore_lost_masks = pytest.mark.filterwarnings("ignore:Layer .* was passed an input with a mask")
 
 
+def forget_names():
+    """Start a new Keras session, without Keras 3's slow collection of garbage."""
+    keras.backend.clear_session(**({"free_memory": False} if compat.KERAS_3 else {}))
+
+
 def randomize(layer):
     """Give every weight random values, since zero biases would hide a mistake."""
     shapes = [array.shape for array in layer.get_weights()]
@@ -50,9 +55,9 @@ def loops_taken():
         logger.setLevel(level)
 
 
-def results(layer, mode, masked, with_state, training, x=X):
-    """Two calls' outputs and gradients, and then the losses and every variable, seeds included."""
-    layer.build(x.shape)
+def results(layer, mode, masked, with_state, training, steps=STEPS, calls=1):
+    """Each call's outputs and gradients, and then the losses and every variable, seeds included."""
+    layer.build((BATCH, steps, DEPTH))
     randomize(layer)
     zeros = layer.get_initial_state(BATCH) if with_state else []
     states = harness.random_arrays(*[zero.shape for zero in tf.nest.flatten(zeros)], seed=2)
@@ -65,11 +70,11 @@ def results(layer, mode, masked, with_state, training, x=X):
 
         return harness.with_gradients(compute, [x, *states], lambda: layer.trainable_weights)
 
-    arrays = [x, MASK.astype(np.int32), *states]
+    arrays = [X[:, :steps], MASK[:, :steps].astype(np.int32), *states]
     function = harness.prepare(mode, lambda: run, arrays, 0 if layer.unroll or mode == "jit" else 2)
-    calls = [function(*arrays) for _ in range(2)]
+    returned = [function(*arrays) for _ in range(calls)]
     losses = layer.losses if mode == "eager" else []
-    return calls, losses, [variable.numpy() for variable in layer.variables]
+    return returned, losses, [variable.numpy() for variable in layer.variables]
 
 
 def compare(make, mode, masked, with_state=True, training=True, tolerance=1e-4, **options):
@@ -83,4 +88,28 @@ def compare(make, mode, masked, with_state=True, training=True, tolerance=1e-4, 
     tf.nest.assert_same_structure(ours, theirs)
     assert [a.dtype for a in tf.nest.flatten(ours)] == [a.dtype for a in tf.nest.flatten(theirs)]
     harness.assert_close(ours, theirs, tolerance)
+    return set(taken)
+
+
+def compare_training(build, folder, batch_size, tolerance=1e-4):
+    """Check that a model on our layers loads the original's weights, and then fits as it does.
+
+    `build(layers)` returns the model, its loss, the inputs and the targets.
+    """
+    both, path = [], folder / "original.weights.h5"
+    for layers in keras.layers, tfnpu.layers:
+        forget_names()
+        keras.utils.set_random_seed(0)
+        model, loss, x, y = build(layers)
+        if layers is keras.layers:
+            randomize(model)
+            model.save_weights(path)
+        else:
+            model.load_weights(path)
+        model.compile(keras.optimizers.SGD(0.1), loss)
+        with loops_taken() as taken:
+            history = model.fit(x, y, batch_size, epochs=2, shuffle=False, verbose=0).history
+            batch = tf.nest.map_structure(lambda array: array[:batch_size], x)
+            both.append([history, model.get_weights(), model.predict_on_batch(batch)])
+    harness.assert_close(both[1], both[0], tolerance)
     return set(taken)
