@@ -59,6 +59,11 @@ STEPS = {
     "max": (rnn(lambda c, h: h - tf.reduce_max(h, 1, keepdims=True)), "op Max"),
     "cumsum": (rnn(lambda c, h: tf.cumsum(h, 1) / 3), "op Cumsum"),
     "logic": (rnn(lambda c, h: where(~(h > 0.5) | tf.not_equal(tf.sign(h), 1.0), h, 0.1)), None),
+    "equal_booleans": (
+        rnn(lambda c, h: where(tf.equal(h > 0, c.weight("w", UNITS) > 0), h, -h / 2)),
+        None,
+    ),
+    "unequal_booleans": (rnn(lambda c, h: where(tf.not_equal(h[:, :1] > 0, h > 0), h, 0.1)), None),
     "powers": (rnn(lambda c, h: (h * h + 1) ** -0.5 + (h + 2) ** -1 - h**4 + h**1), None),
     "trained_power": (rnn(lambda c, h: (h + 2) ** c.weight("p")), "op Pow"),
     "complex": (rnn(lambda c, h: tf.abs(tf.complex(h, h))), "op Complex"),

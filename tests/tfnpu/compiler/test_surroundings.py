@@ -9,7 +9,7 @@ from tfnpu._src import compat
 
 from .. import harness
 from .comparing import UNITS, simple
-from .traps import LENGTHS, choices, sequence
+from .traps import LENGTHS, choices, rnn, sequence
 
 v1 = harness.v1
 
@@ -110,3 +110,20 @@ def test_mixed_precision(dtype, mode):
     ours, loops = (tf.nest.flatten(run(engine)) for engine in ("fused", "loop"))
     assert [leaf.dtype for leaf in ours] == [leaf.dtype for leaf in loops]
     harness.assert_close(ours, loops, 0.01 if dtype == "float16" else 0.08)
+
+
+@harness.needs_tf2
+@default_on("keras3")
+def test_a_gradient_through_vectorized_map():
+    cell, batches = rnn(lambda cell, h: h)(), tf.stack([sequence(), -sequence()])
+
+    def results(map_fn, engine):
+        def run(x):
+            return npu_dynamic_rnn(cell, x, None, tf.float32, LENGTHS, engine=engine)[0]
+
+        return harness.with_gradients(
+            lambda: map_fn(run, batches), [batches], lambda: cell.trainable_variables
+        )
+
+    expected = results(tf.map_fn, "unroll")
+    harness.assert_close(results(tf.vectorized_map, "auto"), expected)

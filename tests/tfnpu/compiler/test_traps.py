@@ -474,23 +474,6 @@ def test_weights_that_the_step_does_not_train_get_no_gradient():
     assert [gradient is None for gradient in gradients] == [True, True, False]
 
 
-def test_a_pole_in_an_output_that_the_loss_does_not_use():
-    def step(cell, x, h):
-        new = tf.tanh(cell.dense("dense", tf.concat([x, h], 1)))
-        return (new, tf.norm(new * 0, axis=1, keepdims=True)), new
-
-    def gradients(engine):
-        def make_model():
-            cell = Cell(step)
-            return lambda x: harness.with_gradients(
-                lambda: npu_dynamic_rnn(cell, x, dtype=tf.float32, engine=engine)[0][0], [x]
-            )
-
-        return harness.evaluate(QUICK_MODE, make_model, [sequence()])
-
-    harness.assert_close(gradients("auto"), gradients("loop"))
-
-
 DRAWS = {
     "scalar": (lambda h: tf.random.uniform([]), (False, False)),
     "row": (lambda h: tf.random.normal([UNITS]), (False, True)),

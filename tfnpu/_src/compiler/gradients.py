@@ -12,6 +12,7 @@ import math
 import operator
 from typing import Any, Callable, NamedTuple, Sequence
 
+from . import poles
 from .program import (
     MATRIX,
     OPERANDS,
@@ -30,6 +31,8 @@ from .stages import with_ordered_sums
 
 # These take less time to compute again than to save and read.
 _CHEAP = {"add", "subtract", "multiply", "slice", "cast", "greater", "greater_equal"}
+# The rules of these multiply by none of the forward program's rows, so zeros stay zeros.
+_IGNORE_ROWS = {"add", "subtract", "cast", "concat", "matmul", "row_sum", "select", "widen"}
 
 
 class Programs(NamedTuple):
@@ -53,6 +56,10 @@ def _keep(mask: Value, d: Value) -> Value:
 
 def _drop(mask: Value, d: Value) -> Value:
     return mask.apply("select", 0.0, d)
+
+
+def _is_zero(d: Value) -> Value:
+    return d.like(0).apply("greater_equal", d.apply("abs"))
 
 
 def _of_product(d: Value, y: Value, a: Value, b: Value) -> list[Value | None]:
@@ -85,9 +92,10 @@ _RULES: dict[str, Callable[..., Sequence[Value | None]]] = {
     "expm1": lambda d, y, x: [d * x.apply("exp")],
     "log": lambda d, y, x: [d / x],
     "log1p": lambda d, y, x: [d / (x + 1)],
-    # A result that the loss does not use sends zeros back, which must not turn into 0 / 0.
-    "sqrt": lambda d, y, x: [_drop(d.like(0).apply("greater_equal", d.apply("abs")), d * 0.5 / y)],
-    "rsqrt": lambda d, y, x: [d * (y * y * y * -0.5)],
+    # A norm of zeros is common, and a gradient of zero must not turn into 0 / 0 there.
+    "sqrt": lambda d, y, x: [_drop(_is_zero(d), d * 0.5 / y)],
+    # In TensorFlow's order. The cube alone overflows float16 at a variance of 0.0006.
+    "rsqrt": lambda d, y, x: [d * y * -0.5 * (y * y)],
     "abs": lambda d, y, x: [d * x.apply("sign")],
     "sign": lambda d, y, x: [d.zeros(x.width, x.dtype)],
     "sin": lambda d, y, x: [d * x.apply("cos")],
@@ -128,6 +136,7 @@ class _Derivation:
         self._operand_count = operand_count
         self._terms: dict[int, list[Value]] = collections.defaultdict(list)
         self._slices: dict[int, list[tuple[int, Value]]] = collections.defaultdict(list)
+        self._side_poles = poles.in_side_results(program)
         self._varies: list[bool] = []  # Whether a node depends on an operand that needs a gradient.
         for node in program.nodes:
             passes_on = node.op == "slice" or node.op in _RULES
@@ -164,15 +173,24 @@ class _Derivation:
                 self._slices[value.node.arguments[0]].append((value.node.attribute, d))
             else:
                 arguments = value.arguments
-                for argument, term in zip(arguments, _RULES[op](d, value, *arguments)):
+                for argument, term in zip(arguments, self._by_rule(d, value)):
                     if term is not None:
                         self._add(argument.number, term)
                 if op == "matmul" and self._varies[arguments[1].number]:
                     assert arguments[1].node.op == MATRIX
-                    sums.append((arguments[1].node.attribute, (arguments[0].number, d.number)))
+                    rows = arguments[0]
+                    if n in self._side_poles:
+                        rows = _drop(_is_zero(d.apply("abs").row_sum()), rows)
+                    sums.append((arguments[1].node.attribute, (rows.number, d.number)))
         ends = [tuple(result for _, result in kind) for kind in (outputs, updates, sums)]
         both = Program(tuple(self._builder.nodes), ends[0], ends[1], ends[2], reverse=True)
         return both, tuple(operand for operand, _ in outputs + updates + sums)
+
+    def _by_rule(self, d: Value, value: Value) -> Sequence[Value | None]:
+        terms = _RULES[value.node.op](d, value, *value.arguments)
+        if value.number not in self._side_poles or value.node.op in _IGNORE_ROWS:
+            return terms
+        return [term and _drop(_is_zero(d), term) for term in terms]
 
     def _upstream(self, kind: str, result: int, n: int) -> Value:
         node = self._program.nodes[n]

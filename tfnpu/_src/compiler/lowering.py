@@ -16,7 +16,7 @@ from typing import Any, Callable, NamedTuple, Sequence
 import numpy as np
 import tensorflow as tf
 
-from . import columns, outside, vocabulary
+from . import columns, outside, poles, vocabulary
 from .outside import Outside
 from .program import MATRIX, SEQUENCE, STATE, VECTOR, Builder, Program, Value, concat
 from .tracing import DRAWS, READS, Obstacle, Trace
@@ -152,6 +152,8 @@ class _Lowering:
 
     def _on_rows(self, operation: tf.Operation) -> Sequence[_Rows | None]:
         kind, inputs, result = operation.type, list(operation.inputs), operation.outputs[0]
+        if kind == "Erfc":  # A program computes 1 - erf, which loses the digits of a small result.
+            _require(not poles.magnifies_small_values(result), " before a logarithm or a division")
         if kind in vocabulary.ELEMENTWISE:
             return [self._elementwise(operation, vocabulary.ELEMENTWISE[kind], inputs)]
         if kind == "Pow":

@@ -35,6 +35,9 @@ def _square(x: Value) -> Value:
 
 
 def _equal(a: Value, b: Value) -> Value:
+    if a.dtype == "bool":  # TensorFlow cannot order these. The one that is negated must have rows.
+        a, b = (b, a) if b.node.op in SHARED else (a, b)
+        return a.apply("select", b, b.apply("select", 0.0, 1.0))
     return _both(a.apply("greater_equal", b), b.apply("greater_equal", a))
 
 

@@ -27,8 +27,9 @@ def run(call: Call) -> tuple[Any, Any]:
 def _run_step(
     on_npu: bool, step: CompiledStep, sequences: Sequences, state: list[tf.Tensor]
 ) -> list[tf.Tensor]:
-    # Packing makes shapes depend on data, which neither XLA nor an NPU can compile.
-    packs = sequences.lengths is not None and not (on_npu or compat.inside_xla())
+    # Packing makes shapes depend on data, which XLA, an NPU and tf.vectorized_map cannot take.
+    needs_even_steps = on_npu or compat.inside_xla() or compat.in_vectorized_map()
+    packs = sequences.lengths is not None and not needs_even_steps
     # A session drops the unused parts of a v1 loop, such as the backward pass's records.
     inline = compat.building_session_graph() and not compat.control_flow_v2()
     layout = (layouts.Packed if packs else layouts.Padded)(sequences)

@@ -34,6 +34,9 @@ class Passes(NamedTuple):
 
 def differentiable(passes: Passes, operands: Tensors) -> list[tf.Tensor]:
     """The results of `passes.forward`, with `passes.backward` as their gradient."""
+    if compat.in_vectorized_map() and not passes.is_plain:
+        # It drops a custom gradient from the ops that it rewrites, which would leave only zeros.
+        return list(tf.function(passes.plain, autograph=False)(list(operands)))
     floats = [n for n, operand in enumerate(operands) if operand.dtype.is_floating]
     wanted = sorted(set(passes.targets))
 
