@@ -174,7 +174,7 @@ def _noting_effects(graph: tf.Graph, is_outer: bool, effects: list[str]) -> Iter
         return {key: graph.get_collection_ref(key) for key in keys}
 
     sizes, version = {key: len(items) for key, items in collections().items()}, graph.version
-    spies = {"control_dependencies": note_dependencies}
+    spies: dict[str, Any] = {"control_dependencies": note_dependencies}
     spies.update({"gradient_override_map": note_override} if is_outer else {})
     earlier = {name: getattr(graph, name) for name in spies}
     for name, spy in spies.items():
