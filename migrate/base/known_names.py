@@ -3,6 +3,8 @@
 import re
 from dataclasses import dataclass
 
+from .options import Options
+
 
 @dataclass(frozen=True)
 class KnownFunction:
@@ -107,10 +109,14 @@ def ascend_names(star_module: str) -> dict[str, str]:
     }
 
 
-def is_mentioned_in(data: bytes, places_devices: bool = False) -> bool:
-    """Whether the file mentions any name that a rule looks for.
+def is_mentioned_in(data: bytes, options: Options) -> bool:
+    """Whether the file mentions any name that a selected rule looks for.
 
     A file that does not cannot have a finding, since even an alias spells the name out once.
     """
-    packages = ("tensorflow", "keras", *ADAPTERS) if places_devices else ()
-    return any(name.encode() in data for name in (*REWRITTEN_NAMES, *REPORTED_NAMES, *packages))
+    names = [*REWRITTEN_NAMES, *REPORTED_NAMES]
+    if options.moves_dynamic_rnn:
+        names += ["dynamic_rnn"]
+    if options.places_devices or options.moves_to_tf2:
+        names += ["tensorflow", "keras", *ADAPTERS]
+    return any(name.encode() in data for name in names)

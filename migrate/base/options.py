@@ -7,7 +7,10 @@ from typing import Literal
 
 ADAPTER_IMPORT_CODE = "NPU104"
 PLACEMENT_CODES = frozenset({"NPU101", "NPU102", "NPU103", ADAPTER_IMPORT_CODE})
-"""The rules that run only under --place-devices, or when selected by code."""
+DYNAMIC_RNN_CODES = frozenset({"NPU011", "NPU012"})
+TF2_CODES = frozenset({"NPU201", "NPU202", "NPU203"})
+OPT_IN_CODES = PLACEMENT_CODES | DYNAMIC_RNN_CODES | TF2_CODES
+"""The rules that run only under their flag, or when selected by code."""
 
 
 @dataclass(frozen=True)
@@ -17,7 +20,7 @@ class Options:
     Attributes:
         target: Whose `npu_rnn` the rewritten code calls.
         unsafe_fixes: Whether fixes marked unsafe are applied rather than only advertised.
-        select: The codes of the rules to run, or None for all but those that place devices.
+        select: The codes of the rules to run, or None for all that need no flag.
         taken_by_importers: The names that other files of the run may take from this one, or None
             if none of them imports it.
     """
@@ -31,5 +34,13 @@ class Options:
     def places_devices(self) -> bool:
         return any(map(self.selects, PLACEMENT_CODES))
 
+    @property
+    def moves_dynamic_rnn(self) -> bool:
+        return any(map(self.selects, DYNAMIC_RNN_CODES))
+
+    @property
+    def moves_to_tf2(self) -> bool:
+        return any(map(self.selects, TF2_CODES))
+
     def selects(self, code: str) -> bool:
-        return code not in PLACEMENT_CODES if self.select is None else code in self.select
+        return code not in OPT_IN_CODES if self.select is None else code in self.select

@@ -6,10 +6,20 @@ from collections.abc import Sequence
 
 from pathspec import GitIgnoreSpec
 
-from ..base.options import PLACEMENT_CODES, Options
+from ..base.options import DYNAMIC_RNN_CODES, OPT_IN_CODES, PLACEMENT_CODES, TF2_CODES, Options
 from .output_formats import FORMATS
 
 STDIN = "-"
+
+_RULE_FLAGS = {
+    "--dynamic-rnn": (DYNAMIC_RNN_CODES, "also move dynamic_rnn and bidirectional_dynamic_rnn"),
+    "--tf2": (TF2_CODES, "also make TensorFlow 1 code run on TensorFlow 2"),
+    "--place-devices": (
+        PLACEMENT_CODES,
+        "also make the scripts run on an NPU, a GPU or a CPU, whichever is there",
+    ),
+    "--all": (OPT_IN_CODES, "all three of the above"),
+}
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
@@ -30,16 +40,15 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         parser.error(f"--exclude: {error}")
 
     select = None
-    if arguments.select or arguments.ignore or arguments.place_devices:
-        select = frozenset(arguments.select) or frozenset(_known_codes()) - PLACEMENT_CODES
-        if arguments.place_devices:
-            select |= PLACEMENT_CODES
+    if arguments.select or arguments.ignore or arguments.added:
+        select = frozenset(arguments.select) or frozenset(_known_codes()) - OPT_IN_CODES
+        select = select.union(*arguments.added)
         select -= frozenset(arguments.ignore)
     arguments.options = Options(arguments.target, arguments.unsafe_fixes, select)
-    if arguments.options.places_devices and arguments.target == "ascend":
+    if arguments.target == "ascend" and (select or frozenset()) & OPT_IN_CODES:
         parser.error(
-            "--place-devices and its rules write calls of tfnpu, which --target ascend avoids; "
-            "leave one of them out"
+            f"{', '.join(_RULE_FLAGS)} and their rules write calls of tfnpu, which --target ascend "
+            "avoids; leave one of them out"
         )
     return arguments
 
@@ -64,11 +73,8 @@ def _parser() -> argparse.ArgumentParser:
         default="tfnpu",
         help="whose npu_rnn to call: ours (the default) or Huawei's",
     )
-    add(
-        "--place-devices",
-        action="store_true",
-        help="also make the scripts run on an NPU, a GPU or a CPU, whichever is there",
-    )
+    for flag, (codes, text) in _RULE_FLAGS.items():
+        add(flag, dest="added", action="append_const", const=codes, default=[], help=text)
     add("--unsafe-fixes", action="store_true", help="also apply fixes that may change the meaning")
     for flag, text in [("--select", "run only these rules"), ("--ignore", "leave these rules out")]:
         add(flag, type=_codes, action="extend", default=[], metavar="CODE,...", help=text)

@@ -117,7 +117,7 @@ def _keep_last_line_open(text: str, edits: list[Edit]) -> list[Edit]:
 def _second_pass(result: str, options: Options, cell_starts: Sequence[int]) -> list[Finding]:
     try:
         # A second run of the command would not parse such a file either.
-        if not code_mentions_our_names(result, options.places_devices):
+        if not code_mentions_our_names(result, options):
             check_syntax(result)
             return []
         remaining = _find(Module(result, options, cell_starts))

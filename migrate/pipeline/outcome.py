@@ -55,7 +55,7 @@ class Outcome:
 
 def may_matter(data: bytes, options: Options) -> bool:
     # Drop zero bytes, so that a UTF-16 file gets a decoding error instead of passing as clean.
-    return known_names.is_mentioned_in(data.replace(b"\0", b""), options.places_devices)
+    return known_names.is_mentioned_in(data.replace(b"\0", b""), options)
 
 
 def examine(data: bytes, is_notebook: bool, options: Options) -> Outcome:
@@ -69,7 +69,7 @@ def examine(data: bytes, is_notebook: bool, options: Options) -> Outcome:
 
 def _examine_script(source: Source, options: Options) -> Outcome:
     limits.check_code_size(source.text)
-    if not tokens.code_mentions_our_names(source.text, options.places_devices):
+    if not tokens.code_mentions_our_names(source.text, options):
         return Outcome([])
     tokens.check_syntax(source.text)
 
@@ -87,10 +87,10 @@ def _examine_script(source: Source, options: Options) -> Outcome:
 
 def _examine_notebook(source: Source, options: Options) -> Outcome:
     old = Notebook(source.text)
-    if not tokens.mentions_our_names(old.source, options.places_devices):
+    if not tokens.mentions_our_names(old.source, options):
         return Outcome([])
     entries = _hidden_calls(old, options)
-    if not tokens.code_mentions_our_names(old.code, options.places_devices):
+    if not tokens.code_mentions_our_names(old.code, options):
         return Outcome(entries)
     old.check_syntax()
 
@@ -160,7 +160,7 @@ def _entries(
 
 def _hidden_calls(notebook: Notebook, options: Options) -> list[Entry]:
     code = call_in_magic.CODE
-    calls = list(call_in_magic.find(notebook))
+    calls = list(call_in_magic.find(notebook, options))
     if not calls or not options.selects(code):
         return []
     # Only the file-wide comment applies: a magic's text has no Python comments.

@@ -13,6 +13,7 @@ run `tfnpu-migrate` on that.
 import re
 from collections.abc import Iterator
 
+from ..base.options import Options
 from ..sources.notebooks import Notebook
 from ..sources.tokens import mentions_our_names
 
@@ -21,11 +22,11 @@ CODE = "NPU900"
 _CALL = re.compile(r"\b(\w+)[ \t]*\(")
 
 
-def find(notebook: Notebook) -> Iterator[tuple[int, str]]:
+def find(notebook: Notebook, options: Options) -> Iterator[tuple[int, str]]:
     """Yields each call's offset in the notebook's source, and the message."""
     for cell in notebook.cells:
         for mask in cell.masked.masks:
             for call in _CALL.finditer(cell.source, mask.start, mask.stop):
-                if mentions_our_names(call[1]):
+                if mentions_our_names(call[1], options):
                     message = f"{call[1]} left alone: it is inside a magic; move it out of there"
                     yield cell.start + call.start(), message

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 from ..base import known_names, limits
 from ..base.errors import FileError
+from ..base.options import Options
 
 _QUOTED_NAME_OR_F_STRING = re.compile(r"""\w*['"]+[\w.]+['"]+\Z|[rR]?[fF]""")
 
@@ -17,18 +18,18 @@ def tokens(text: str) -> Iterator[tokenize.TokenInfo]:
     return tokenize.generate_tokens(io.StringIO(text, newline=None).readline)
 
 
-def mentions_our_names(text: str, places_devices: bool = False) -> bool:
-    return known_names.is_mentioned_in(text.encode(errors="replace"), places_devices)
+def mentions_our_names(text: str, options: Options) -> bool:
+    return known_names.is_mentioned_in(text.encode(errors="replace"), options)
 
 
-def code_mentions_our_names(text: str, places_devices: bool = False) -> bool:
+def code_mentions_our_names(text: str, options: Options) -> bool:
     """Whether code, as opposed to comments and prose, mentions a name that a rule looks for.
 
     A string that holds just a name counts as code, since `getattr` takes one.
     """
     try:
         code = " ".join(token.string for token in tokens(text) if _is_code(token))
-        return mentions_our_names(code, places_devices)
+        return mentions_our_names(code, options)
     except (tokenize.TokenError, SyntaxError):
         return True  # Let the parser report the error, with a better message.
 

@@ -1,6 +1,7 @@
 import pytest
 
 from tfnpu_migrate.base import known_names
+from tfnpu_migrate.base.options import Options
 from tfnpu_migrate.pipeline.core import migrate
 
 
@@ -13,7 +14,7 @@ from tfnpu_migrate.pipeline.core import migrate
     ],
 )
 def test_reported_with_the_way_forward(code):
-    assert known_names.is_mentioned_in(code.encode())
+    assert known_names.is_mentioned_in(code.encode(), Options())
     [finding] = migrate(code).remaining
     assert (finding.code, finding.line, finding.fix) == ("NPU004", 2, ())
     assert "tfnpu.CudnnCompatibleGRUCell" in finding.message
