@@ -67,8 +67,9 @@ def test_each_argument_of_keras_is_honoured_or_refused_by_name():
             GRU(UNITS, **{name: value})
 
 
-def test_an_activity_regularizer_adds_its_loss():
-    layer = GRU(UNITS, activity_regularizer=keras.regularizers.l2(0.5))
+def test_an_activity_regularizer_is_saved_and_adds_its_loss():
+    config = GRU(UNITS, activity_regularizer=keras.regularizers.l2(0.5), engine="loop").get_config()
+    layer = GRU.from_config(config)
     outputs = values(layer(tf.constant(X)))
     harness.assert_close(values(list(layer.losses)), [0.5 * np.square(outputs).sum() / BATCH])
 
@@ -76,6 +77,11 @@ def test_an_activity_regularizer_adds_its_loss():
 def test_the_bidirectional_wrapper_points_to_the_argument():
     with pytest.raises((TypeError, ValueError), match="bidirectional=True"):
         keras.layers.Bidirectional(GRU(UNITS))
+
+
+def test_states_among_the_inputs_are_refused_with_the_way_out():
+    with pytest.raises(ValueError, match=r"layer\(inputs, initial_state=states\)"):
+        GRU(UNITS)([keras.Input((STEPS, DEPTH)), keras.Input((UNITS,))])
 
 
 @harness.needs_tf2

@@ -18,7 +18,7 @@ from ..validation import whole_number
 from ..weights import cell_layout
 from ..weights.model import GRUWeights
 from ..weights.reading import read
-from .keras_arguments import without_keras_arguments
+from .keras_arguments import refuse_states_among_inputs, without_keras_arguments
 from .masks import Compaction
 
 
@@ -78,6 +78,8 @@ class GRU(compat.keras.layers.Layer):
     ) -> None:
         # `call` casts for itself: Keras 3 would also cast float lengths, and bfloat16 rounds them.
         super().__init__(**{**without_keras_arguments(layer_kwargs), "autocast": False})
+        # TensorFlow 1.15 does not resolve a name or a config by itself.
+        self.activity_regularizer = compat.keras.regularizers.get(self.activity_regularizer)
         self.num_layers = whole_number("num_layers", num_layers, at_least=1)
         widths = _widths(units, self.num_layers)
         _check_dropout(dropout, self.num_layers)
@@ -160,6 +162,7 @@ class GRU(compat.keras.layers.Layer):
 
     @compat.skip_autograph
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        refuse_states_among_inputs(args[0] if args else kwargs.get("inputs"))
         # Keras does not show `lengths` to `compute_mask`, and may trace `call` as a function of its
         # own, which would lose a mask that was set there.
         results = super().__call__(*args, **kwargs)
@@ -220,6 +223,9 @@ class GRU(compat.keras.layers.Layer):
         plain = "num_layers bidirectional dropout return_sequences return_state reverse time_major"
         others = "seed", "go_backwards", "lengths_make_mask"
         config = super().get_config()
+        if self.activity_regularizer is not None:  # Keras 2 leaves it to each layer to save this.
+            regularizer = compat.keras.regularizers.serialize(self.activity_regularizer)
+            config["activity_regularizer"] = regularizer
         if any(cell.trainable != self.trainable for cell in self.cells):
             config["trainable_cells"] = [cell.trainable for cell in self.cells]
         return {

@@ -51,3 +51,13 @@ def without_keras_arguments(arguments: dict[str, Any]) -> dict[str, Any]:
             way_out = "tfnpu.layers.GRU takes every argument of Keras's GRU."
             raise ValueError(" ".join(filter(None, [refusal, _OWN_WAYS.get(name), way_out])))
     return {name: value for name, value in arguments.items() if name not in _HONOURED}
+
+
+def refuse_states_among_inputs(inputs: Any) -> None:
+    """Keras 2's recurrent layers also take `[inputs, *initial_state]` as their first argument."""
+    is_list = isinstance(inputs, (list, tuple)) and len(inputs) > 1
+    if is_list and tf.TensorShape(getattr(inputs[0], "shape", None)).rank == 3:
+        raise ValueError(
+            "tfnpu.GRU does not take a list of its inputs and states. Call it as "
+            "layer(inputs, initial_state=states)."
+        )
