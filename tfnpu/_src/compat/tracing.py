@@ -19,7 +19,10 @@ def skip_autograph(function: _Function) -> _Function:
     Converting our code would take longer than tracing it.
     """
     if TENSORFLOW_1:
-        return tf.autograph.experimental.do_not_convert()(function)
+        wrapper = tf.autograph.experimental.do_not_convert()(function)
+        # Keras would see the wrapper's `**kwargs`, and pass `training` to a `call` that has none.
+        wrapper.__signature__ = inspect.signature(function)
+        return wrapper
     # Private: `do_not_convert` would also switch AutoGraph off for the user's cell, which may need
     # it. This attribute only marks the function as already converted.
     function.autograph_info__ = None  # type: ignore[attr-defined]
