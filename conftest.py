@@ -11,6 +11,9 @@ from scripts.environments import STACKS
 
 _TESTS = Path(__file__).parent / "tests"
 
+# ONNX Runtime and OpenVINO would report their use over the network. They read these on import.
+os.environ.update(ORT_DISABLE_TELEMETRY="1", OPENVINO_TELEMETRY_OPTOUT="1")
+
 
 def pytest_addoption(parser):
     parser.addoption(

@@ -47,7 +47,7 @@ STACKS = {
             "keras3",
             _CURRENT,
             ("tensorflow", "torch==2.13.0"),
-            extras=("test", "lint", "packaging", "benchmark", "nmt", "onnx", "torch"),
+            extras=("test", "lint", "packaging", "benchmark", "nmt", "onnx", "torch", "export"),
         ),
         Stack(
             "tf_keras", _CURRENT, ("tensorflow", "tf_keras"), variables={"TF_USE_LEGACY_KERAS": "1"}

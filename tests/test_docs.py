@@ -125,6 +125,8 @@ def test_a_program_runs(code, reader):
     for library in ("onnxruntime", "torch"):
         if f"import {library}" in code and not compat.KERAS_3 and not find_spec(library):
             pytest.skip(f"this stack has no {library}")
+    if "model.export(" in code and not compat.KERAS_3:
+        pytest.skip("needs Keras 3")
     for name, make in SAMPLES.items():
         if f'"{name}"' in code:
             make(name)

@@ -5,8 +5,8 @@ import pytest
 import tensorflow as tf
 
 import tfnpu
-from tests.markers import thorough
-from tests.tfnpu.harness import needs_tf2
+from tests.markers import default_on, marked, thorough
+from tests.tfnpu.harness import assert_close, needs_tf2
 from tfnpu._src import compat, engines
 from tfnpu._src.engines.native import library
 
@@ -92,7 +92,51 @@ def test_fit_evaluate_and_predict_take_the_kernel_and_give_the_loops_numbers(cho
         assert "native" in chosen()
 
 
+@pytest.mark.skipif(not compat.KERAS_3, reason="Keras 2 keeps its own loop")
+def test_a_drop_in_layer_takes_the_kernel_and_trains_as_keras_does(chosen):
+    model, reference = (
+        model_of(tfnpu.layers.LSTM(2)),
+        model_of(keras.layers.LSTM(2), run_eagerly=True),
+    )
+    reference.set_weights(model.get_weights())
+    for each in reference, model:
+        each.fit(X, Y, 2, shuffle=False, verbose=0)
+    assert "native" in chosen()
+    assert_close(model.get_weights(), reference.get_weights())
+
+
 @needs_tf2
+@thorough
+@pytest.mark.parametrize("how", ["jacobian", "vectorized_map"])
+def test_a_step_may_take_each_examples_gradients(chosen, how):
+    def predict_step(self, x):
+        def gradients(x):
+            with tf.GradientTape() as tape:
+                tape.watch(x)
+                y = self(x)
+            return (tape.jacobian if how == "jacobian" else tape.gradient)(y, x)
+
+        x = tf.nest.flatten(x)[0]
+        return gradients(x) if how == "jacobian" else tf.vectorized_map(gradients, x[:, None])
+
+    kind = type("Custom", (keras.Model,), {"predict_step": predict_step})
+    model, reference = model_of(Loop(), kind), model_of(Loop("unroll"), kind)
+    reference.set_weights(model.get_weights())
+    assert_close(model.predict(X, verbose=0), reference.predict(X, verbose=0))
+    assert ("native" in chosen()) == (how == "jacobian")
+
+
+@needs_tf2
+@thorough
+def test_a_replica_in_another_thread_stays_portable(chosen):
+    with tf.distribute.MirroredStrategy(["CPU:0"]).scope():
+        model = model_of(Loop())
+    model.predict(X, verbose=0)
+    assert_portable(chosen())
+
+
+@needs_tf2
+@default_on("keras3")
 def test_the_on_batch_forms_take_the_kernel(chosen):
     model = model_of(Loop())
     for name, data in ("train", (X, Y)), ("test", (X, Y)), ("predict", (X,)):
@@ -108,7 +152,16 @@ def test_a_decorated_call_stays_portable(chosen):
 
 
 @needs_tf2
-@pytest.mark.parametrize("name", ["step", "predict_function", "one_step_on_data_distributed"])
+@pytest.mark.parametrize(
+    "name",
+    marked(
+        ["predict_step", "predict_function", "one_step_on_data_distributed"],
+        {
+            "predict_function": default_on("tf_keras"),
+            "one_step_on_data_distributed": default_on("keras3"),
+        },
+    ),
+)
 def test_a_decorated_step_stays_portable_whatever_its_name(chosen, name):
     def step(self, data):
         return keras.Model.predict_step(self, data)
@@ -125,7 +178,7 @@ def test_a_function_that_a_callback_traces_stays_portable(chosen):
 
     def trace(*_):
         chosen()
-        tf.function(lambda x: model(x)).get_concrete_function(X)
+        tf.function(lambda x: model(x))(X)
         assert_portable(chosen())
 
     model.fit(X, Y, verbose=0, callbacks=[keras.callbacks.LambdaCallback(on_train_begin=trace)])

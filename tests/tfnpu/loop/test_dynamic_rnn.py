@@ -282,6 +282,24 @@ def test_lengths_of_any_numeric_dtype(dtype):
     assert list(outputs.any(axis=2).sum(axis=0)) == LENGTHS
 
 
+@pytest.mark.parametrize(
+    "lengths",
+    [
+        np.array([2.9, np.inf, -np.inf, 1e10], "float32"),
+        np.array([2, 2**32 + 1, 3 - 2**32, 2**31], "int64"),
+        np.array([2, 2**63, 0, 2**32], "uint64"),
+    ],
+    ids=lambda lengths: lengths.dtype.name,
+)
+@independent_of_keras
+def test_lengths_beyond_int32_are_clipped(lengths):
+    def model(x):
+        return npu_dynamic_rnn(PlainCell(), (x, x), None, "float32", lengths)[0][0]
+
+    outputs = harness.evaluate(harness.USUAL_MODE, lambda: model, [X])
+    assert list(outputs.any(axis=2).sum(axis=0)) == [2, STEPS, 0, STEPS]
+
+
 @pytest.mark.parametrize("engine", ["loop", *harness.COMPILING_ENGINES])
 @pytest.mark.parametrize("control_flow_v2", [False, True])
 @independent_of_keras

@@ -1,5 +1,4 @@
 import dataclasses
-import os
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +10,6 @@ from tfnpu.weights import Activation, Direction, WeightsError
 
 from .reference import random_gru, run
 
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
 node = onnx.helper.make_node

@@ -6,7 +6,7 @@ with a comment that says why no public one will do.
 
 from .adapter import NPU_ADAPTER, NPU_ADAPTER_NEEDS, load_npu_session_adapter
 from .bookkeeping import FILLED_BY_CELLS, is_keras_bookkeeping, replace_items
-from .callers import in_keras_step, in_vectorized_map
+from .callers import in_keras_step, in_onnx_export, in_vectorized_map, traced_for_export
 from .cell_base import CellBase
 from .graphs import (
     building_session_graph,
@@ -32,18 +32,18 @@ from .layers import (
     narrow_mask,
     stacked_cells,
 )
+from .serialization import (
+    register_beside_keras,
+    register_with_keras,
+    serialize_initializer,
+    with_initializers,
+)
 from .tracing import (
     has_exact_custom_gradient,
     hide_from_tapes,
     keep_custom_gradient_unsaved,
     skip_autograph,
     step_of,
-)
-from .serialization import (
-    register_beside_keras,
-    register_with_keras,
-    serialize_initializer,
-    with_initializers,
 )
 from .versions import (
     ALWAYS_UNWRAPS_KERAS_STATE,
@@ -83,6 +83,7 @@ __all__ = [
     "has_exact_custom_gradient",
     "hide_from_tapes",
     "in_keras_step",
+    "in_onnx_export",
     "in_vectorized_map",
     "include_in_checkpoints",
     "inner_layers",
@@ -104,5 +105,6 @@ __all__ = [
     "skip_autograph",
     "stacked_cells",
     "step_of",
+    "traced_for_export",
     "with_initializers",
 ]

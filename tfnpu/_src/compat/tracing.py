@@ -39,6 +39,14 @@ def hide_from_tapes(tensor: tf.Tensor) -> tf.Tensor:
     return tf.bitcast(tf.bitcast(tf.stop_gradient(tensor), integers), tensor.dtype)
 
 
+def tape_is_recording() -> bool:
+    """Whether the caller is inside a `tf.GradientTape`, in this function or around it."""
+    # Private: a tape does not announce itself. tf.custom_gradient asks the same module.
+    users = sys.modules[tf.custom_gradient.__module__]
+    tapes = getattr(users, "record", None) or users.tape_lib
+    return bool(tapes.could_possibly_record())
+
+
 def step_of(values: tf.Tensor, time: tf.Tensor) -> tf.Tensor:
     """`values[time]`, in a loop that XLA may compile."""
     # Indexing copies nothing, but in TensorFlow 2.6's XLA it can crash the process.

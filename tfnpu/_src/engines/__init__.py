@@ -63,7 +63,11 @@ def choose(call: Call, requested: str) -> Choice:
     check_name("TFNPU_ENGINE", override)
     if override != "auto" and ENGINES[override].obstacle(call) is None:
         return Choice(override, "TFNPU_ENGINE asks for it")
-    return _safest_for_npu(call) if call.on_npu else _fastest(call)
+    if call.on_npu:
+        return _safest_for_npu(call)
+    if (call.for_export or compat.inside_xla()) and compiled.drawback(call) is not None:
+        return Choice("unroll", "converters and XLA do best without a loop of so few steps")
+    return _most_portable(call) if call.for_export else _fastest(call)
 
 
 def check_name(source: str, name: str) -> None:
@@ -84,6 +88,13 @@ def _safest_for_npu(call: Call) -> Choice:
         stacklevel=2,
     )
     return Choice("loop", "the number of steps is unknown")
+
+
+def _most_portable(call: Call) -> Choice:
+    obstacle = compiled.obstacle(call)
+    if obstacle is not None:
+        return Choice("loop", obstacle)
+    return Choice("fused", "the step compiles, and the graph may be exported")
 
 
 def _fastest(call: Call) -> Choice:

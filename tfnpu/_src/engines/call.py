@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from .. import compiler
+from .. import compat, compiler
 from ..cells import protocol
 from .sequences import Sequences
 
@@ -19,6 +19,7 @@ class Call:
     ) -> None:
         self.cell, self.sequences, self.initial_state = cell, sequences, initial_state
         self.training, self.on_npu = training, on_npu
+        self.for_export = not on_npu and compat.traced_for_export()
         self._step = protocol.step_function(cell, training)
         self._recording = compiler.Recording(cell)
         self._first: compiler.StepCall | None = None
@@ -52,6 +53,14 @@ class Call:
         self._recording.keep(step)
         return step
 
+    def has_no_effects(self) -> bool:
+        """Whether one more call of the cell is sure to go unnoticed."""
+        try:
+            compiler.trace(self.cell, self._step, self.first_step(), self.sequences.static_batch)
+        except compiler.Obstacle:
+            return False
+        return True
+
     def masked_first_step(self) -> tuple[Any, Any]:
         return self._masked(0, *self.first_step()[1:])
 
@@ -64,16 +73,16 @@ class Call:
             return output, new_state
         running = time < self.sequences.lengths
         output = tf.nest.map_structure(lambda new: _pick(running, new, tf.zeros_like(new)), output)
-        return output, _keep_state(running, new_state, state)
+        return output, keep_state(running, new_state, state)
 
 
 def first_steps(count: Any, outputs: Any, state: Any, old_state: Any) -> tuple[Any, Any]:
     """The results of `count` steps, from those of a run that had one step if `count` is 0."""
     outputs = tf.nest.map_structure(lambda leaf: leaf[:count], outputs)
-    return outputs, _keep_state(tf.greater(count, 0), state, old_state)
+    return outputs, keep_state(tf.greater(count, 0), state, old_state)
 
 
-def _keep_state(running: tf.Tensor, new_state: Any, old_state: Any) -> Any:
+def keep_state(running: tf.Tensor, new_state: Any, old_state: Any) -> Any:
     """`new_state` in the running rows and `old_state` in the rest, in the new one's structure."""
     new_leaves, old_leaves = tf.nest.flatten(new_state), tf.nest.flatten(old_state)
     if len(new_leaves) != len(old_leaves):

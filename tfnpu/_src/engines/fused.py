@@ -21,7 +21,20 @@ obstacle = compiled.obstacle
 
 
 def run(call: Call) -> tuple[Any, Any]:
+    if call.for_export:
+        return compiled.run(call, _run_for_export)
     return compiled.run(call, functools.partial(_run_step, call.on_npu))
+
+
+def _run_for_export(
+    step: CompiledStep, sequences: Sequences, state: list[tf.Tensor]
+) -> list[tf.Tensor]:
+    """One loop with static shapes, which the converters need, and no records for them to keep."""
+    layout = layouts.Padded(sequences)
+    program, operands = layouts.laid_out(step, sequences, state, layout)
+    arguments = passes.arguments(program, operands)
+    results, _ = passes.run(program, arguments, layout.counts, in_one_loop=True, from_arrays=True)
+    return layouts.from_rows(program, results, layout)
 
 
 def _run_step(

@@ -7,7 +7,8 @@ from typing import Any
 import tensorflow as tf
 
 from .. import compat
-from .call import Call
+from . import arrays, unroll
+from .call import Call, keep_state
 
 
 def obstacle(call: Call) -> str | None:
@@ -16,42 +17,45 @@ def obstacle(call: Call) -> str | None:
 
 def run(call: Call) -> tuple[Any, Any]:
     sequences = call.sequences
-    sources = [
-        _array_like(leaf.dtype, leaf.shape[1:], sequences.steps).unstack(leaf)
-        for leaf in tf.nest.flatten(sequences.finite_inputs())
-    ]
+    if call.for_export and sequences.static_steps == 1:
+        return unroll.run(call)
+    form = arrays.form_for(call)
+    sources = [form.source(leaf) for leaf in tf.nest.flatten(sequences.finite_inputs())]
 
-    def read(time: Any) -> Any:
-        return tf.nest.pack_sequence_as(sequences.inputs, [array.read(time) for array in sources])
+    # OpenVINO fails on a loop that takes no turn. So it gets a spare one, which is dropped.
+    spare_turn = form.lag > 0 and call.has_no_effects()
+
+    def read(place: Any) -> Any:
+        return tf.nest.pack_sequence_as(sequences.inputs, [array.read(place) for array in sources])
 
     first_output, first_state = call.masked_first_step()
     first_leaves = [tf.convert_to_tensor(leaf) for leaf in tf.nest.flatten(first_output)]
-    sinks = [
-        _array_like(leaf.dtype, leaf.shape, sequences.steps).write(0, leaf) for leaf in first_leaves
-    ]
+    sinks = [form.sink(leaf) for leaf in first_leaves]
 
-    def body(time: tf.Tensor, sinks: list[Any], state: list[Any]) -> tuple[Any, ...]:
+    def body(place: tf.Tensor, sinks: list[Any], state: list[Any]) -> tuple[Any, ...]:
+        time = place + form.lag if form.lag else place
         old_state = tf.nest.pack_sequence_as(first_state, state)
-        output, new_state = call.masked_step(time, read(time), old_state)
-        sinks = [array.write(time, leaf) for array, leaf in zip(sinks, tf.nest.flatten(output))]
-        return _after(sinks, time + 1), sinks, _with_shapes_of(state, tf.nest.flatten(new_state))
+        output, new_state = call.masked_step(time, read(place), old_state)
+        sinks = [array.write(place, leaf) for array, leaf in zip(sinks, tf.nest.flatten(output))]
+        return _after(sinks, place + 1), sinks, _with_shapes_of(state, tf.nest.flatten(new_state))
 
     # Steps past the longest row stay zero. An NPU is safer with no exit that depends on data.
     stops_early = sequences.lengths is not None and not call.on_npu
     end = tf.reduce_max(sequences.lengths) if stops_early else sequences.steps
+    stop = tf.maximum(end, 2) if spare_turn else end
+    stop = stop - form.lag if form.lag else stop
     _, sinks, state = tf.while_loop(
-        lambda time, *_: time < end,
+        lambda place, *_: place < stop,
         body,
-        (_after(sinks, tf.constant(1)), sinks, tf.nest.flatten(first_state)),
+        (_after(sinks, tf.constant(1 - form.lag)), sinks, tf.nest.flatten(first_state)),
         maximum_iterations=sequences.steps,
         parallel_iterations=32,
     )
-    outputs = tf.nest.pack_sequence_as(first_output, [array.stack() for array in sinks])
+    if spare_turn:
+        state = keep_state(tf.greater(end, 1), state, tf.nest.flatten(first_state))
+    leaves = [form.stacked(array, first, end) for array, first in zip(sinks, first_leaves)]
+    outputs = tf.nest.pack_sequence_as(first_output, leaves)
     return outputs, tf.nest.pack_sequence_as(first_state, state)
-
-
-def _array_like(dtype: tf.DType, step_shape: tf.TensorShape, steps: Any) -> tf.TensorArray:
-    return tf.TensorArray(dtype, size=steps, element_shape=step_shape)
 
 
 def _after(sinks: list[tf.TensorArray], time: tf.Tensor) -> tf.Tensor:

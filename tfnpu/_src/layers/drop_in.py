@@ -75,6 +75,9 @@ class RNN(keras.layers.RNN):
         may_use_cudnn = use_cudnn and self.engine == "auto" and _suits_cudnn(self.cell)
         if may_use_cudnn and tf.config.get_visible_devices("GPU"):
             return "Keras can use cuDNN on the GPU"
+        is_plain_lstm = type(self.cell) is keras.layers.LSTMCell and mask is None
+        if is_plain_lstm and self.engine == "auto" and compat.in_onnx_export():
+            return "tf2onnx makes one LSTM node of it"
         if not isinstance(sequences, tf.Tensor) or sequences.shape.rank != 3:
             return "its inputs are not one dense tensor of rank 3"
         if mask is not None and not (

@@ -64,4 +64,8 @@ def _lengths(sequence_length: Any, steps: int | tf.Tensor, batch: int | tf.Tenso
     if static_batch is None or not lengths.shape.is_fully_defined():
         # Fails at run time on a wrong count, which broadcasting would let through.
         lengths = tf.reshape(lengths, [batch])
-    return tf.minimum(tf.maximum(tf.cast(lengths, tf.int32), 0), steps)
+    # Clip before the cast to int32, which would wrap a large value around.
+    if lengths.dtype not in (tf.int32, tf.int64, tf.float64):
+        lengths = tf.cast(lengths, tf.float32)  # The type itself may be too narrow for `steps`.
+    lengths = tf.minimum(tf.maximum(lengths, 0), tf.cast(steps, lengths.dtype))
+    return tf.cast(lengths, tf.int32)

@@ -76,8 +76,10 @@ class Packed(Padded):
         super().__init__(sequences)
         lengths, self._order = tf.math.top_k(sequences.lengths, sequences.batch)
         # At least one step, if only of no rows.
-        running = tf.range(tf.maximum(tf.reduce_max(lengths), 1))[:, None] < lengths
-        self.counts = tf.reduce_sum(tf.cast(running, tf.int32), 1)
+        times = tf.range(tf.maximum(tf.reduce_max(lengths), 1))
+        running = times[:, None] < lengths
+        # OpenVINO refuses this op. With a sum here, it would take the loop and overrun its memory.
+        self.counts = tf.raw_ops.LowerBound(sorted_inputs=-lengths[None], values=-times[None])[0]
         time, rank = tf.unstack(tf.cast(tf.where(running), tf.int32), axis=1)
         self._places = tf.stack([time, tf.gather(self._order, rank)], 1)
 
@@ -108,6 +110,18 @@ def _reordered(rows: tf.Tensor, order: tf.Tensor) -> tf.Tensor:
     return tf.gather_nd(rows, order[None, :, None])[0]
 
 
+def laid_out(
+    step: CompiledStep, sequences: Sequences, state: Tensors, layout: Padded
+) -> tuple[Program, list[tf.Tensor]]:
+    """The step's program and its operands, for the rows of `layout`."""
+    operands = step.operands(layout.inputs(), state, sequences.steps, sequences.batch)
+    program, operands = step.program, _in_rows([step.program], operands, layout)
+    running = layout.running()
+    if running is not None:
+        program, operands = with_padding(program, len(operands)), [*operands, running]
+    return program, operands
+
+
 def run_step(
     step: CompiledStep,
     sequences: Sequences,
@@ -118,11 +132,7 @@ def run_step(
     is_inline: bool = False,
 ) -> list[tf.Tensor]:
     """The outputs and the last states, with the backward program as their gradient."""
-    operands = step.operands(layout.inputs(), state, sequences.steps, sequences.batch)
-    program, operands = step.program, _in_rows([step.program], operands, layout)
-    running = layout.running()
-    if running is not None:
-        program, operands = with_padding(program, len(operands)), [*operands, running]
+    program, operands = laid_out(step, sequences, state, layout)
     programs = with_backward(program, len(operands), step.fixed)
     programs = with_bundled_records(programs) if bundles else programs
 
@@ -138,13 +148,13 @@ def run_step(
         return passes.run(program, passes.arguments(program, operands), operands[-1])[0]
 
     both = Passes(run_forward, run_backward, programs.targets, run_plain, is_inline)
-    return _from_rows(program, differentiable(both, [*operands, layout.counts]), layout)
+    return from_rows(program, differentiable(both, [*operands, layout.counts]), layout)
 
 
 def run_plainly(program: Program, operands: Tensors, layout: Padded) -> list[tf.Tensor]:
     """The outputs and the last states, in ops that TensorFlow differentiates by itself."""
     arguments = passes.arguments(program, _in_rows([program], operands, layout))
-    return _from_rows(program, passes.run(program, arguments, layout.counts)[0], layout)
+    return from_rows(program, passes.run(program, arguments, layout.counts)[0], layout)
 
 
 def run_backward(
@@ -155,20 +165,20 @@ def run_backward(
     operands = _in_rows([forward, backward], [*operands, *upstream], layout)
     _, records = passes.run(forward, passes.arguments(forward, operands), layout.counts)
     results, _ = passes.run(backward, passes.arguments(backward, operands, records), layout.counts)
-    return _from_rows(backward, results, layout)
+    return from_rows(backward, results, layout)
 
 
 def _in_rows(programs: list[Program], operands: Tensors, layout: Padded) -> list[tf.Tensor]:
-    laid_out = list(operands)
+    rows = list(operands)
     for program in programs:
         for n, node in program.operands(SEQUENCE).items():
-            laid_out[n] = layout.rows(operands[n], node.width)
+            rows[n] = layout.rows(operands[n], node.width)
         for n in program.operands(STATE):
-            laid_out[n] = layout.first_state(operands[n])
-    return laid_out
+            rows[n] = layout.first_state(operands[n])
+    return rows
 
 
-def _from_rows(program: Program, results: Tensors, layout: Padded) -> list[tf.Tensor]:
+def from_rows(program: Program, results: Tensors, layout: Padded) -> list[tf.Tensor]:
     widths = [program.nodes[n].width for n in program.outputs]
     first_sum = len(widths) + len(program.updates)
     outputs = map(layout.sequence, results, widths)

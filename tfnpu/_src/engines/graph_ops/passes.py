@@ -30,9 +30,13 @@ def arguments(program: Program, operands: Sequence[Any], records: Sequence[Any] 
 
 
 def run(
-    program: Program, arguments: Sequence[tf.Tensor], counts: tf.Tensor, in_one_loop: bool = False
+    program: Program,
+    arguments: Sequence[tf.Tensor],
+    counts: tf.Tensor,
+    in_one_loop: bool = False,
+    from_arrays: bool = False,
 ) -> tuple[list[tf.Tensor], list[tf.Tensor]]:
-    """The program's results and records."""
+    """The program's results and records. `from_arrays` suits TensorFlow's own gradient."""
     values: dict[Any, tf.Tensor] = {
         n: tf.cast(argument, program.nodes[n].dtype)
         for n, argument in zip(parameters(program), arguments)
@@ -42,7 +46,7 @@ def run(
     last_states = {}
     for stage in order:
         if stage.is_loop:
-            last_states.update(_run_loop(program, stage, values, first_states, counts))
+            last_states.update(_run_loop(program, stage, values, first_states, counts, from_arrays))
         else:
             nodes.evaluate(program, stage.nodes, values)
     results = [
@@ -81,11 +85,12 @@ def _run_loop(
     values: dict[Any, tf.Tensor],
     first_states: dict[int, tf.Tensor],
     counts: tf.Tensor,
+    from_arrays: bool,
 ) -> dict[int, tf.Tensor]:
     """Add to `values` what is needed of the stage after its loop. Returns its last states."""
     own = set(stage.nodes)
     updates = {state: new for state, new in program.updates if state in own}
-    steps = Steps.of(counts, first_states[next(iter(updates))])
+    steps = Steps.of(counts, first_states[next(iter(updates))], from_arrays)
 
     read = {*updates.values(), *(a for n in own for a in program.nodes[n].arguments)} - own
     shared: dict[Any, tf.Tensor] = {n: values[n] for n in read if program.nodes[n].op in SHARED}

@@ -18,8 +18,10 @@ class Steps:
         self._static_rows = state.shape.as_list()[0]
 
     @staticmethod
-    def of(counts: tf.Tensor, state: tf.Tensor) -> Steps:
-        return (_ShrinkingSteps if counts.shape.rank == 1 else Steps)(counts, state)
+    def of(counts: tf.Tensor, state: tf.Tensor, from_arrays: bool) -> Steps:
+        if counts.shape.rank == 1:
+            return _ShrinkingSteps(counts, state)
+        return (_ArraySteps if from_arrays else Steps)(counts, state)
 
     def bound(self) -> tf.Tensor | None:
         """XLA needs `maximum_iterations` to differentiate a loop. Elsewhere it only adds ops."""
@@ -45,6 +47,18 @@ class Steps:
 
     def joined(self, array: tf.TensorArray, node: Node) -> tf.Tensor:
         return tf.reshape(array.stack(), [-1, node.width])
+
+
+class _ArraySteps(Steps):
+    """Steps that are read from a `TensorArray`, for a loop that TensorFlow may differentiate.
+
+    The gradient of indexing would fill a whole sequence at every step.
+    """
+
+    def reader(self, rows: tf.Tensor) -> Callable[[tf.Tensor], tf.Tensor]:
+        width = rows.shape.as_list()[1]
+        array = tf.TensorArray(rows.dtype, self.count, element_shape=[self._static_rows, width])
+        return array.unstack(tf.reshape(rows, [self.count, self._batch, width])).read
 
 
 class _ShrinkingSteps(Steps):

@@ -36,6 +36,8 @@ def drawback(call: Call) -> str | None:
     if tf.config.experimental.get_visible_devices("GPU"):
         return "there is a GPU"
     if not tf.executing_eagerly():
+        if compat.in_vectorized_map():
+            return "tf.vectorized_map cannot vectorize it"
         # Devices name a job once the program has joined a cluster, as a strategy with workers does.
         for device in tf.config.list_logical_devices():
             if device.device_type != "CPU" or tf.DeviceSpec.from_string(device.name).job:
