@@ -16,6 +16,10 @@ from tfnpu._src.commands import cli
 LOOP_OPTIONS = (
     "dtype=None, sequence_length=None, scope=None, *, time_major=True, training=None, engine='auto'"
 )
+DROP_IN_OPTIONS = (
+    "dtype=None, parallel_iterations=None, swap_memory=False, time_major=False, scope=None, *, "
+    "engine='auto'"
+)
 LOOPS = {
     "npu_dynamic_rnn": f"(cell, inputs, initial_state=None, {LOOP_OPTIONS})",
     "npu_bidirectional_dynamic_rnn": (
@@ -25,6 +29,13 @@ LOOPS = {
 SIGNATURES = {
     **LOOPS,
     **{f"npu_rnn.{name}": signature for name, signature in LOOPS.items()},
+    "npu_rnn.dynamic_rnn": (
+        f"(cell, inputs, sequence_length=None, initial_state=None, {DROP_IN_OPTIONS})"
+    ),
+    "npu_rnn.bidirectional_dynamic_rnn": (
+        "(cell_fw, cell_bw, inputs, sequence_length=None, initial_state_fw=None, "
+        f"initial_state_bw=None, {DROP_IN_OPTIONS})"
+    ),
     "npu_rnn.stack_steps": "(steps)",
     "npu_rnn.unstack_steps": "(outputs)",
     "CudnnCompatibleGRUCell": "(num_units, reuse=None, kernel_initializer=None, **layer_kwargs)",

@@ -122,9 +122,12 @@ def imported_names(node: cst.Import | cst.ImportFrom) -> list[tuple[str, str]]:
 
 def _known_names(star_module: str) -> dict[str, str]:
     """The names of interest that a star import gives; none if the module is not known."""
-    if known_names.without_compat(star_module) in known_names.STATIC_RNN.modules:
-        return {rnn.name: f"{star_module}.{rnn.name}" for rnn in known_names.UNROLLED}
-    return known_names.ascend_names(star_module)
+    loops = {
+        rnn.name: f"{star_module}.{rnn.name}"
+        for rnn in (*known_names.UNROLLED, *known_names.DYNAMIC)
+        if known_names.without_compat(star_module) in rnn.modules
+    }
+    return loops or known_names.ascend_names(star_module)
 
 
 def module_of(node: cst.ImportFrom) -> str:

@@ -50,6 +50,26 @@ STATIC_BIDIRECTIONAL_RNN = KnownFunction(
     ),
     former_paths=("tensorflow.nn.bidirectional_rnn",),
 )
+_DYNAMIC_MODULES = ("tensorflow.nn", "tensorflow.python.ops.rnn")
+_DYNAMIC_OPTIONS = ("dtype", "parallel_iterations", "swap_memory", "time_major", "scope")
+DYNAMIC_RNN = KnownFunction(
+    "dynamic_rnn",
+    _DYNAMIC_MODULES,
+    ("cell", "inputs", "sequence_length", "initial_state", *_DYNAMIC_OPTIONS),
+)
+BIDIRECTIONAL_DYNAMIC_RNN = KnownFunction(
+    "bidirectional_dynamic_rnn",
+    _DYNAMIC_MODULES,
+    (
+        "cell_fw",
+        "cell_bw",
+        "inputs",
+        "sequence_length",
+        "initial_state_fw",
+        "initial_state_bw",
+        *_DYNAMIC_OPTIONS,
+    ),
+)
 UNSTACK = KnownFunction("unstack", _ARRAY_MODULES, ("value", "num", "axis", "name"))
 SPLIT = KnownFunction(
     "split", _ARRAY_MODULES, ("value", "num_or_size_splits", "axis", "num", "name")
@@ -63,6 +83,8 @@ EXPAND_DIMS = KnownFunction("expand_dims", _ARRAY_MODULES, ("input", "axis", "na
 PLACEHOLDER = KnownFunction("placeholder", _ARRAY_MODULES, ("dtype", "shape", "name"))
 
 UNROLLED = (STATIC_RNN, STATIC_BIDIRECTIONAL_RNN)
+DYNAMIC = (DYNAMIC_RNN, BIDIRECTIONAL_DYNAMIC_RNN)
+DYNAMIC_NAMES = frozenset(rnn.name for rnn in DYNAMIC)
 REWRITTEN_NAMES = frozenset({*(rnn.name for rnn in UNROLLED), "CudnnCompatibleGRUCell"})
 REPORTED_NAMES = frozenset(
     {"CudnnGRU", "CuDNNGRU", "static_state_saving_rnn", "stack_bidirectional_rnn"}
@@ -87,6 +109,7 @@ ASCEND_REEXPORTS = {
 }
 """The names that Huawei's star import re-exports from other packages, with their real paths."""
 
+_DYNAMIC_NAME = re.compile(rb"\b(bidirectional_)?dynamic_rnn\b")
 _COMPAT = re.compile(r"^tensorflow(\.compat\.v[12])+\b")
 
 
@@ -115,8 +138,8 @@ def is_mentioned_in(data: bytes, options: Options) -> bool:
     A file that does not cannot have a finding, since even an alias spells the name out once.
     """
     names = [*REWRITTEN_NAMES, *REPORTED_NAMES]
-    if options.moves_dynamic_rnn:
-        names += ["dynamic_rnn"]
+    if options.moves_dynamic_rnn and b"dynamic_rnn" in data and _DYNAMIC_NAME.search(data):
+        return True
     if options.places_devices or options.moves_to_tf2:
         names += ["tensorflow", "keras", *ADAPTERS]
     return any(name.encode() in data for name in names)

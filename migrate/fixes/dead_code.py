@@ -12,6 +12,7 @@ from ..base.findings import Edit
 from . import editing
 
 _WORD = re.compile(r"\w+")
+_VARIABLE = re.compile(r"(?<![.\w])\w+")
 
 
 def remove(module: Module, fixes: list[Edit]) -> list[Edit]:
@@ -28,7 +29,7 @@ def _dead_names(module: Module, edits: list[Edit]) -> set[str]:
     """The names that were read before the edits, and are read nowhere afterwards."""
     tree = module.tree
     replaced = sorted((edit.start, edit.end) for edit in edits if edit.start < edit.end)
-    written = {word for edit in edits for word in _WORD.findall(edit.text.partition("#")[0])}
+    written = {word for edit in edits for word in _VARIABLE.findall(edit.text.partition("#")[0])}
     quoted = {string.raw_value for string in tree.all(cst.SimpleString)}  # As in `__all__`.
 
     def is_replaced(name: cst.Name) -> bool:

@@ -92,6 +92,13 @@ def _star_may_run_late(module: Module) -> bool:
     ):
         return module.options.target != "ascend"
     end = max(tree.span(_top_level(tree, star)).end for star in stars)
+    if module.options.moves_dynamic_rnn and any(
+        name.value in known_names.DYNAMIC_NAMES
+        and tree.span(name).start < end
+        and not isinstance(tree.parent(name), cst.ImportAlias)
+        for name in tree.all(cst.Name)
+    ):
+        return True
     return any(
         tree.span(call).start < end
         and module.names.last_names(call.func) & known_names.REWRITTEN_NAMES

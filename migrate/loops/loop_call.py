@@ -11,12 +11,9 @@ from ..base import known_names
 from ..base.errors import Declined
 from ..base.findings import Edit, Finding
 from ..fixes import editing, needed_imports
-from . import hazards
+from . import hazards, identity
 from .folding import call_site, inputs, outputs, stacking, value_kinds
 
-_COPIED_FUNCTIONS = frozenset(
-    {*(rnn.name for rnn in known_names.UNROLLED), "static_state_saving_rnn"}
-)
 _ONE_OUTPUT = "assumed that the cell's output is one tensor and not a tuple of them"
 _ONE_INPUT = "assumed that each step is one tensor: Huawei's npu_dynamic_rnn takes no tuples"
 
@@ -56,7 +53,8 @@ def check(module: Module, rewrite: Rewrite) -> Iterator[Finding]:
 
 
 def _finding(module: Module, rewrite: Rewrite, call: cst.Call) -> Finding:
-    warnings = _identify(module, call, rewrite.function)
+    identity.check_not_replaced(module, call, rewrite.function)
+    warnings = identity.check_origin(module, call.func, rewrite.function)
     on_ascend = module.options.target == "ascend"
     if on_ascend and not rewrite.on_ascend:
         raise Declined(f"Huawei's npu_rnn has no {rewrite.loop}; use --target tfnpu")
@@ -82,40 +80,6 @@ def _finding(module: Module, rewrite: Rewrite, call: cst.Call) -> Finding:
         notes=tuple(notes),
         needs=("npu_rnn", "tf") if needs_tf else ("npu_rnn",),
     )
-
-
-def _identify(module: Module, call: cst.Call, function: known_names.KnownFunction) -> list[str]:
-    """Checks that the call is of TensorFlow's function, and raises Declined if it may not be.
-
-    A call of the project's own copy of the function is accepted, and a warning is returned.
-    """
-    tree, names = module.tree, module.names
-    for node in tree.ancestors(call):
-        if isinstance(node, cst.FunctionDef) and node.name.value in _COPIED_FUNCTIONS:
-            raise Declined(
-                f"it is inside the project's own {node.name.value}, line {tree.line(node.name)}"
-            )
-    if line := module.cached(_patched_on_line, function):
-        raise Declined(f"line {line} replaces {function.name} with something else")
-    if names.must_be(call.func, function):
-        return []
-
-    others = names.paths(call.func) - function.paths
-    copies = sorted(p for p in others if p and p.endswith(f".{function.name}"))
-    if not copies or len(copies) < len(others) or any(p.startswith("tensorflow.") for p in copies):
-        raise Declined(f"`{tree.code(call.func)}` is not sure to be TensorFlow's function")
-    return [
-        f"{copies[0]} is taken for a copy of TensorFlow's function. If it was edited, results "
-        "and variable names may change, and old checkpoints may not load"
-    ]
-
-
-def _patched_on_line(module: Module, function: known_names.KnownFunction) -> int | None:
-    for node in module.tree.all(cst.Attribute):
-        is_replaced = node.attr.value == function.name and module.flow.is_written(node)
-        if is_replaced and any(module.names.paths(node)):
-            return module.tree.line(node)
-    return None
 
 
 def required_arguments(

@@ -8,8 +8,10 @@ from ..base.findings import Finding
 from . import (
     adapter_import,
     ascend_dynamic_rnn,
+    bidirectional_dynamic_rnn,
     cudnn_compatible_gru_cell,
     cudnn_gru,
+    dynamic_rnn,
     keras_cudnn_gru,
     passed_as_value,
     select_device,
@@ -31,6 +33,8 @@ class Rule(Protocol):
 RULES: tuple[Rule, ...] = (
     static_rnn,
     static_bidirectional_rnn,
+    dynamic_rnn,
+    bidirectional_dynamic_rnn,
     cudnn_compatible_gru_cell,
     cudnn_gru,
     keras_cudnn_gru,

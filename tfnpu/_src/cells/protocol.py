@@ -73,6 +73,12 @@ def reset_dropout_masks(cell: Any) -> None:
         inner.reset_recurrent_dropout_mask()
 
 
+def shares_dropout_masks(cell: Any) -> bool:
+    """Whether it is or holds a Keras cell with dropout, which keeps its masks between steps."""
+    rates = ("dropout", "recurrent_dropout")
+    return any(getattr(inner, rate, True) for inner in _dropout_cells(cell) for rate in rates)
+
+
 def _dropout_cells(cell: Any) -> Iterator[Any]:
     if hasattr(cell, "reset_recurrent_dropout_mask"):
         yield cell

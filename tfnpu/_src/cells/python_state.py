@@ -79,6 +79,12 @@ class Snapshot:
 
         return any(is_users(module_of(value)) for value in self._seen.values())
 
+    def layers(self) -> list[Any]:
+        return [each for each in self._seen.values() if isinstance(each, compat.keras.layers.Layer)]
+
+    def holds_a_seed(self) -> bool:
+        return any(slot.name.endswith("seed") and slot.saved is not None for slot in self._slots)
+
     def restore(self) -> None:
         for slot, _ in list(self._changed()):
             slot.write(slot.saved)

@@ -8,7 +8,7 @@ from .gradients import Programs, with_backward
 from .lowering import CompiledStep, lower
 from .program import Program
 from .reuse import Recording
-from .tracing import Obstacle, StepCall, trace
+from .tracing import Obstacle, StepCall, Trace, trace
 
 __all__ = [
     "CompiledStep",
@@ -17,6 +17,7 @@ __all__ = [
     "Programs",
     "Recording",
     "StepCall",
+    "Trace",
     "lower",
     "trace",
     "with_backward",

@@ -72,11 +72,22 @@ class Trace:
                 pending += zip(ours.op.inputs, theirs.op.inputs)
         return True
 
+    def has_seeds(self) -> bool:
+        """Whether the cell gave a random op a seed of its own."""
+        draws = [operation for operation in self.operations if operation.type in DRAWS]
+        return any(draw.get_attr("seed") or draw.get_attr("seed2") for draw in draws)
+
 
 def trace(
-    cell: Any, step: Callable[[Any, Any], Any], first: StepCall, static_batch: int | None
+    cell: Any,
+    step: Callable[[Any, Any], Any],
+    first: StepCall,
+    static_batch: int | None,
+    adds_a_call: bool = False,
 ) -> Trace:
     """Trace the step that follows `first`, and leave the cell as it was.
+
+    `adds_a_call` says that the program would not make a second call otherwise.
 
     Raises:
         Obstacle: If repeating the step's ops would not do all that the step does.
@@ -90,7 +101,7 @@ def trace(
         before = Snapshot([cell])
     except Exception as error:  # It reads whatever objects the cell can reach.
         raise Obstacle(f"reading the cell's Python state raised {_summary(error)}") from error
-    if tf.executing_eagerly() and before.iterators:
+    if (tf.executing_eagerly() or adds_a_call) and before.iterators:
         raise Obstacle(f"the cell may take a new item from {before.iterators[0]} at each step")
     if tf.executing_eagerly() and before.unpredictable:
         raise Obstacle(f"the cell uses {before.unpredictable[0]}, which a trace cannot repeat")
@@ -229,7 +240,11 @@ def _check_results(call: StepCall, first: StepCall) -> None:
 
 
 def _is_same(captured: tf.Tensor, theirs: tf.Tensor) -> bool:
-    """In a tf.function, the first call sees a stand-in for a tensor from further out."""
+    """In a function or a loop, the first call sees a stand-in for a tensor from further out."""
+    while (
+        captured is not theirs and theirs.op.type == "Enter" and theirs.op.get_attr("is_constant")
+    ):
+        theirs = theirs.op.inputs[0]
     captures = getattr(theirs.graph, "captures", ())
     return captured is theirs or any(a is captured and b is theirs for a, b in captures)
 
@@ -238,7 +253,14 @@ def _is_ordered(operation: tf.Operation) -> bool:
     """Whether an op waits for another, or reads a variable that a function also assigns."""
     may_be_assigned = operation.type in READS and operation.graph.building_function
     users = operation.inputs[0].consumers() if may_be_assigned else ()
-    return bool(operation.control_inputs) or any(user.type.startswith("Assign") for user in users)
+    waits = not all(map(_starts_an_iteration, operation.control_inputs))
+    return waits or any(user.type.startswith("Assign") for user in users)
+
+
+def _starts_an_iteration(operation: tf.Operation) -> bool:
+    """Whether this is the op of a v1 loop that TensorFlow makes the body's constants wait for."""
+    switch = operation.inputs[0].op if operation.type == "Identity" else operation
+    return bool(switch.type == "Switch" and switch.inputs[1].op.type == "LoopCond")
 
 
 def _signature(tensor: tf.Tensor) -> Any:

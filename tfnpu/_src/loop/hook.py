@@ -9,6 +9,8 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # If set, it is called as `interceptor(loop, args, kwargs)` in place of the loop.
 interceptor: Callable[[Callable[..., Any], Any, Any], Any] | None = None
+# If set, `on_kept(cell, results, why)` gives the results of a call that TensorFlow's loop runs.
+on_kept: Callable[[Any, Any, str], Any] | None = None
 
 
 def interceptable(loop: _Function) -> _Function:

@@ -59,8 +59,9 @@ class Request:
         scope.reuse_variables()
         return dataclasses.replace(self, scope=scope)
 
-    def describe_cells(self) -> str:
-        return " and ".join(map(_describe, self.cells))
+
+def describe_cells(cells: tuple[Any, ...]) -> str:
+    return " and ".join(map(_describe, cells))
 
 
 def _describe(cell: Any) -> str:

@@ -14,6 +14,8 @@ from ..cells.authorship import is_installed, is_users
 from . import internals
 
 _LOOPS = {"npu_dynamic_rnn", "npu_bidirectional_dynamic_rnn"}
+# TensorFlow has these names too, so they count only as attributes of our module.
+_DROP_INS = {"dynamic_rnn", "bidirectional_dynamic_rnn"}
 
 
 def frames(frame: FrameType | None) -> Iterator[FrameType]:
@@ -50,11 +52,17 @@ def calls_in(file: str) -> list[range]:
         nodes = list(ast.walk(ast.parse(Path(file).read_bytes())))
     except (OSError, SyntaxError, ValueError):
         return []
-    aliases = [node for node in nodes if isinstance(node, ast.alias) and node.name in _LOOPS]
-    names = _LOOPS | {alias.asname for alias in aliases if alias.asname}
+    aliases = [node for node in nodes if isinstance(node, ast.alias)]
+    names = _LOOPS | {alias.asname for alias in aliases if alias.asname and alias.name in _LOOPS}
+    modules = {alias.asname or alias.name for alias in aliases if alias.name == "npu_rnn"}
+
+    def is_loop(function: ast.expr) -> bool:
+        name = getattr(function, "attr", getattr(function, "id", None))
+        owner = getattr(getattr(function, "value", None), "id", None)
+        return name in names or (name in _DROP_INS and owner in modules)
+
     return [
         range(node.lineno, 1 + max(getattr(part, "lineno", 0) for part in ast.walk(node)))
         for node in nodes
-        if isinstance(node, ast.Call)
-        and getattr(node.func, "attr", getattr(node.func, "id", None)) in names
+        if isinstance(node, ast.Call) and is_loop(node.func)
     ]

@@ -18,9 +18,9 @@ from .. import compat, engines
 from ..cells.python_state import Snapshot
 from ..loop import hook
 from . import checks, internals, sandbox, sites
-from .copies import Copies, first_line
+from .copies import Comparison, Copies, first_line
 from .findings import TRACING_ENGINES, Finding, Site
-from .request import Request
+from .request import Request, describe_cells
 
 # While some call site has not run yet, the script may go on for this many times --steps.
 EXTRA_RUNS_FACTOR = 10
@@ -55,14 +55,15 @@ class Watcher:
     @contextlib.contextmanager
     def installed(self) -> Iterator[None]:
         """Watch every call of a loop. Afterwards, TensorFlow and tfnpu are as they were."""
-        with mock.patch.object(hook, "interceptor", self._call), self._operations.installed():
+        hooks = mock.patch.multiple(hook, interceptor=self._call, on_kept=self._note_kept_loop)
+        with hooks, self._operations.installed():
             yield
 
     def _call(self, loop: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         """Make the script's call, and attach a comparison that runs whenever the call does."""
         request = Request.of(loop, args, kwargs)
         with self._building:
-            site = self._site_of(request)
+            site = self._site_of(request.cells)
             before = Snapshot(request.cells)
             made: sandbox.Variables = {}
             copies = Copies(request, before, made)
@@ -93,6 +94,17 @@ class Watcher:
                 on_run = functools.partial(self._count, identity, eager)
                 return checks.attach(results, comparison, site, on_run)
 
+    def _note_kept_loop(self, cell: Any, results: Any, why: str) -> Any:
+        """Count the runs of TensorFlow's own loop, which there is nothing to compare with."""
+        with self._building, self._unnoticed():
+            site, eager = self._site_of((cell,)), tf.executing_eagerly()
+            self._announce(site, [_Chosen(cell, "TensorFlow's dynamic_rnn")])
+            if compat.inside_xla():
+                self._record(Finding(site, unchecked=why))
+                return results
+            on_run = functools.partial(self._count, (site, id(cell)) if eager else object(), eager)
+            return checks.attach(results, Comparison(unchecked=why), site, on_run)
+
     def finish(self, error: BaseException | None = None) -> None:
         """List the calls that were never reached, and see if a loop caused the script's `error`."""
         for site in self._unreached():
@@ -108,15 +120,15 @@ class Watcher:
         with tf.name_scope("tfnpu_verify"), self._operations.paused():
             yield
 
-    def _site_of(self, request: Request) -> Site:
-        place, cell = sites.caller(), request.cells[0]
+    def _site_of(self, cells: tuple[Any, ...]) -> Site:
+        place, cell = sites.caller(), cells[0]
         self._cells[id(cell)] = cell
         line = sites.start_of_call(*place)
         if not any(line == lines.start for lines in sites.calls_in(place[0])):
             # A layer such as tfnpu.GRU made the call. Keep the line where it was first called, so
             # that building the model and `fit` count as one site.
-            return Site(*self._layer_sites.setdefault(id(cell), place), request.describe_cells())
-        return Site(place[0], line, request.describe_cells())
+            return Site(*self._layer_sites.setdefault(id(cell), place), describe_cells(cells))
+        return Site(place[0], line, describe_cells(cells))
 
     def _announce(self, site: Site, chosen: list[_Chosen]) -> None:
         with self._counting:
