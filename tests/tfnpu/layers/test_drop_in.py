@@ -65,9 +65,8 @@ def test_outputs_and_gradients(name, kind, mode, masked):
 
 
 def fit_table():
-    usual = [("regularized", "GRU"), ("constrained", "SimpleRNN")]
     for pair in itertools.product(ARGUMENTS, KINDS):
-        yield pytest.param(*pair, marks=() if pair in usual else thorough)
+        yield pytest.param(*pair, marks=() if pair == ("constrained", "SimpleRNN") else thorough)
 
 
 @needs_keras_3
@@ -108,7 +107,8 @@ def test_dropout_is_off_outside_training_and_the_seeds_advance_alike():
     ("engine", "mode"),
     [
         ("loop", "eager"),
-        ("fused", "function"),
+        ("fused", "eager"),
+        pytest.param("fused", "function", marks=thorough),
         pytest.param("loop", "function", marks=thorough),
         pytest.param("native", "function", marks=thorough),
         pytest.param("xla", "function", marks=thorough),
