@@ -39,7 +39,7 @@ def test_a_tape_outside_an_xla_function_gets_the_eager_gradients(steps):
         ("loop", None),
         pytest.param("loop", [6, 2], marks=thorough),
         pytest.param("auto", None, marks=thorough),
-        ("auto", [6, 2]),
+        pytest.param("auto", [6, 2], marks=thorough),
     ],
 )
 def test_vectorized_map_gives_each_examples_gradients(engine, lengths):

@@ -75,8 +75,12 @@ def assert_portable(names):
 @needs_tf2
 @pytest.mark.parametrize(
     "make, options",
-    [(lambda: tfnpu.GRU(2), {}), (Loop, {"steps_per_execution": 2})],
-    ids=["layer", "loop"],
+    [
+        pytest.param(lambda: tfnpu.GRU(2), {}, id="layer", marks=default_on("keras3", "tf26")),
+        pytest.param(
+            Loop, {"steps_per_execution": 2}, id="loop", marks=default_on("keras3", "tf_keras")
+        ),
+    ],
 )
 def test_fit_evaluate_and_predict_take_the_kernel_and_give_the_loops_numbers(chosen, make, options):
     model, reference = model_of(make(), **options), model_of(Loop("loop"), run_eagerly=True)
@@ -173,6 +177,7 @@ def test_a_decorated_step_stays_portable_whatever_its_name(chosen, name):
 
 
 @needs_tf2
+@default_on("keras3")
 def test_a_function_that_a_callback_traces_stays_portable(chosen):
     model = model_of(Loop())
 
@@ -185,6 +190,7 @@ def test_a_function_that_a_callback_traces_stays_portable(chosen):
 
 
 @needs_tf2
+@default_on("keras3")
 def test_a_cluster_keeps_it_portable(chosen, monkeypatch):
     devices = tf.config.list_logical_devices()
     worker = tf.config.LogicalDevice("/job:worker/replica:0/task:1/device:CPU:0", "CPU")

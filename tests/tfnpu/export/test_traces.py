@@ -3,6 +3,8 @@
 import pytest
 import tensorflow as tf
 
+import tfnpu
+from tests.markers import thorough
 from tfnpu._src import compat
 
 from .. import harness
@@ -19,6 +21,21 @@ def test_an_lstm_is_one_onnx_node_as_kerass_is(tmp_path):
     model.export(str(tmp_path / "model.onnx"), format="onnx", verbose=False)
     kinds = {node.op_type for node in onnx.load(tmp_path / "model.onnx").graph.node}
     assert kinds & {"LSTM", "Loop"} == {"LSTM"}
+
+
+@thorough
+def test_a_stateful_layer_keeps_its_state_in_tflite(tmp_path):
+    (x,) = harness.random_arrays((2, 6, 5))
+    model, reference = (
+        tf.keras.Sequential([tf.keras.Input((6, 5), 2), layers.LSTM(4, stateful=True)])
+        for layers in (tfnpu.layers, tf.keras.layers)
+    )
+    reference.set_weights(model.get_weights())
+    converted = tf.lite.TFLiteConverter.from_keras_model(model).convert()
+    (tmp_path / "model.tflite").write_bytes(converted)
+    run = without_tfnpu.tflite(tmp_path)
+    for _ in range(2):
+        harness.assert_close(run(x), reference(x))
 
 
 def test_saving_traces_a_called_function_anew_and_openvino_refuses_the_old_trace(tmp_path):
