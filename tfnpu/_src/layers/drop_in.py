@@ -23,7 +23,7 @@ _logger = logging.getLogger("tfnpu")
 
 
 @compat.register_beside_keras
-class RNN(keras.layers.RNN):
+class RNN(compat.keras.layers.RNN):
     """`keras.layers.RNN`, for any cell, plus `engine` as in `npu_dynamic_rnn`."""
 
     def __init__(self, *args: Any, engine: str = "auto", **kwargs: Any) -> None:
@@ -114,17 +114,17 @@ class RNN(keras.layers.RNN):
 
 
 @compat.register_beside_keras
-class SimpleRNN(RNN, keras.layers.SimpleRNN):
+class SimpleRNN(RNN, compat.keras.layers.SimpleRNN):
     """`keras.layers.SimpleRNN`, plus `engine` as in `npu_dynamic_rnn`."""
 
 
 @compat.register_beside_keras
-class GRU(RNN, keras.layers.GRU):
+class GRU(RNN, compat.keras.layers.GRU):
     """`keras.layers.GRU`, plus `engine` as in `npu_dynamic_rnn`."""
 
 
 @compat.register_beside_keras
-class LSTM(RNN, keras.layers.LSTM):
+class LSTM(RNN, compat.keras.layers.LSTM):
     """`keras.layers.LSTM`, plus `engine` as in `npu_dynamic_rnn`.
 
     >>> LSTM(4, return_sequences=True)(tf.ones([2, 5, 3])).shape.as_list()

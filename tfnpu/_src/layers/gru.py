@@ -79,7 +79,7 @@ class GRU(compat.keras.layers.Layer):
         # `call` casts for itself: Keras 3 would also cast float lengths, and bfloat16 rounds them.
         super().__init__(**{**without_keras_arguments(layer_kwargs), "autocast": False})
         # TensorFlow 1.15 does not resolve a name or a config by itself.
-        self.activity_regularizer = compat.keras.regularizers.get(self.activity_regularizer)
+        self.activity_regularizer: Any = compat.keras.regularizers.get(self.activity_regularizer)
         self.num_layers = whole_number("num_layers", num_layers, at_least=1)
         widths = _widths(units, self.num_layers)
         _check_dropout(dropout, self.num_layers)
