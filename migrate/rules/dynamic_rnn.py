@@ -16,7 +16,8 @@ becomes
 outputs, state = npu_rnn.dynamic_rnn(cell, x, lengths, dtype=tf.float32)
 ```
 
-Only the name changes, so `*args`, `**kwargs` and the function as a value are rewritten too.
+Only the name changes, so `*args`, `**kwargs` and the function as a value are rewritten too. A
+`tf` that is imported from one of the project's modules is taken for TensorFlow, with a note.
 
 ## When a call is left alone
 

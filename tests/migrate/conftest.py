@@ -9,6 +9,7 @@ pytest.register_assert_rewrite(
 
 # The codemod needs Python 3.10. These files do not import it, and belong on the old stacks too.
 _FOR_EVERY_PYTHON = {
+    "test_dynamic_programs.py",
     "test_main.py",
     "test_placed_scripts.py",
     "test_programs.py",

@@ -10,6 +10,8 @@ import tensorflow as tf
 from tests.markers import default_on, thorough
 from tfnpu import npu_rnn
 from tfnpu._src import compat, devices
+from tfnpu._src.verify import report
+from tfnpu._src.verify.watcher import Watcher
 
 from .. import harness
 from ..harness import v1
@@ -112,6 +114,7 @@ def running(make_cell, lengths=None, **options):
     )
 
 
+@only_on_tf1
 def test_stock_cells_take_our_engines_with_lengths_of_any_kind(compare):
     def build(nn, x):
         cell = cells.DropoutWrapper(cells.LSTMCell(UNITS), 1.0)
@@ -120,7 +123,10 @@ def test_stock_cells_take_our_engines_with_lengths_of_any_kind(compare):
     assert compare(build).startswith("engine fused")
 
 
-@pytest.mark.parametrize("control_flow_v2", [False, True])
+@pytest.mark.parametrize(
+    "control_flow_v2",
+    [pytest.param(False, marks=only_on_tf1), pytest.param(True, marks=default_on("tf_keras"))],
+)
 def test_a_repeatable_cell_of_the_users_takes_our_engines(compare, control_flow_v2):
     def build(nn, x):
         with v1.variable_scope("model", regularizer=tf.nn.l2_loss, use_resource=control_flow_v2):
@@ -174,6 +180,17 @@ def test_a_cell_that_would_notice_a_second_call_gets_none(compare, make_twist, r
 
 
 @only_on_tf1
+def test_a_weight_with_new_noise_at_each_step_stays_in_the_loop():
+    def noisy(getter, *args, **kwargs):
+        return getter(*args, **kwargs) + tf.random.normal([])
+
+    with harness.session_graph(False), v1.variable_scope("noisy", custom_getter=noisy):
+        cell = cells.BasicRNNCell(1)
+        with pytest.raises(ValueError, match="keeps a tensor from its first call"):
+            running(lambda: cell, engine="fused")(npu_rnn, tf.constant(X))
+
+
+@only_on_tf1
 def test_seeded_dropout_draws_the_same_masks(compare):
     def make():
         return cells.DropoutWrapper(cells.BasicRNNCell(UNITS), output_keep_prob=0.5, seed=3)
@@ -207,6 +224,7 @@ def upstream_types(tensor):
     return {operation.type for operation in seen}
 
 
+@only_on_tf1
 def test_an_npu_gets_no_v1_loop_or_else_a_warning(monkeypatch):
     monkeypatch.setattr(devices, "npu_expected", lambda: True)
     with harness.session_graph(False):
@@ -244,3 +262,18 @@ def test_eager_code_calls_the_users_cell_at_each_step():
     cell = Own(counts)
     npu_rnn.dynamic_rnn(cell, tf.constant(X), [1, 2, 0, 1], dtype=tf.float32)
     assert cell.calls == STEPS
+
+
+@only_on_tf1
+def test_verify_compares_what_moved_and_lists_what_stayed():
+    findings = []
+    watcher = Watcher(__file__, 2, findings.append, lambda: None)
+    with harness.session_graph(False), watcher.installed(), v1.Session() as session:
+        x = tf.constant(X[:, :2])
+        moved = npu_rnn.dynamic_rnn(Own(), x, dtype=tf.float32, scope="moved")
+        stayed = npu_rnn.dynamic_rnn(Own(counts), x, dtype=tf.float32, scope="stayed")
+        session.run(v1.global_variables_initializer())
+        session.run([moved, stayed])
+    first, second = report.by_site(findings)
+    assert (first.verdict, second.verdict) == ("agrees", "unchecked")
+    assert "changes Own.calls" in "".join(second.lines())

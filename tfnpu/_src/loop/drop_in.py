@@ -73,7 +73,7 @@ def dynamic_rnn(
         return _kept(cell, theirs(cell), "the call is inside a gradient_override_map", engine)
     if swap_memory and devices.gpus.visible():
         return _kept(cell, theirs(cell), "no other can move a GPU's tensors to the host", engine)
-    if parallel_iterations is None and single_call.is_stock(cell):
+    if parallel_iterations is None and single_call.is_stock(cell, scope):
         # Our loop goes one name scope deeper, so that a stale name such as "rnn/while/Exit_3"
         # finds nothing, and not another tensor.
         with tf.compat.v1.variable_scope(scope or "rnn") as variables:

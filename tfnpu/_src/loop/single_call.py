@@ -17,8 +17,12 @@ from ..cells import protocol
 from ..cells.python_state import Snapshot
 
 
-def is_stock(cell: Any) -> bool:
+def is_stock(cell: Any, scope: Any) -> bool:
     """Whether the cell is known to be safe without being tried: it is made of plain TF1 cells."""
+    # A getter runs inside TensorFlow's loop, where it may add new noise to a weight at each step.
+    scopes = scope, tf.compat.v1.get_variable_scope()
+    if any(getattr(each, "custom_getter", None) for each in scopes):
+        return False
     try:
         reach, sizes = Snapshot([cell]), tf.nest.flatten(cell.state_size)
     except Exception:  # It reads whatever objects the cell can reach.
