@@ -84,9 +84,9 @@ COMMANDS = {
 CODEMOD_FLAGS = (
     "--check --diff --target --place-devices --unsafe-fixes --select --ignore --list-rules "
     "--explain --exclude --no-gitignore --stdin-filename -j --jobs --output-format -q --quiet "
-    "-v --verbose"
+    "-v --verbose --dynamic-rnn --tf2 --all"
 )
-RULES = [*range(1, 9), *range(101, 105), 900]
+RULES = [*range(1, 9), 11, 12, *range(101, 105), 900]
 
 
 def without_types(function):
