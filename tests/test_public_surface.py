@@ -8,9 +8,12 @@ import pkgutil
 import sys
 
 import pytest
+import tensorflow as tf
 
 import tfnpu
+import tfnpu.contrib
 import tfnpu_migrate
+from tfnpu._src import compat
 from tfnpu._src.commands import cli
 
 LOOP_OPTIONS = (
@@ -69,7 +72,27 @@ SIGNATURES = {
     "weights.Activation": "(name, alpha=None, beta=None)",
     "weights.Direction": "(input_kernel, state_kernel, input_bias, state_bias)",
 }
-OTHER_NAMES = {"layers", "npu_rnn", "weights", "weights.GRUWeights", "weights.WeightsError"}
+OTHER_NAMES = {
+    "contrib",
+    "layers",
+    "npu_rnn",
+    "weights",
+    "weights.GRUWeights",
+    "weights.WeightsError",
+}
+# Their arguments are the originals'.
+CONTRIB = {
+    "cudnn_rnn": "CudnnCompatibleGRUCell CudnnCompatibleLSTMCell CudnnGRU CudnnLSTM",
+    "legacy_seq2seq": (
+        "basic_rnn_seq2seq rnn_decoder sequence_loss sequence_loss_by_example tied_rnn_seq2seq"
+    ),
+    "rnn": (
+        "EmbeddingWrapper GRUBlockCell GRUBlockCellV2 InputProjectionWrapper LSTMBlockCell "
+        "LayerNormBasicLSTMCell OutputProjectionWrapper stack_bidirectional_dynamic_rnn "
+        "stack_bidirectional_rnn"
+    ),
+    "seq2seq": "sequence_loss",
+}
 
 SOURCE_FLAGS = (
     "--from --activations --clip --gate-order --depth --units --num-layers --bidirectional "
@@ -117,10 +140,29 @@ def test_a_module_shows_its_public_names_and_no_other(module):
     assert {name for name in vars(module) if not name.startswith("_")} == expected
 
 
+def test_contrib_loads_on_first_use_and_shows_its_names(monkeypatch):
+    monkeypatch.delitem(vars(tfnpu), "contrib")
+    assert tfnpu.contrib.__all__ == list(CONTRIB)
+    for name, names in CONTRIB.items():
+        module = getattr(tfnpu.contrib, name)
+        assert module.__all__ == names.split()
+        assert sorted(name for name in vars(module) if not name.startswith("_")) == names.split()
+
+
+@pytest.mark.skipif(not compat.TENSORFLOW_1, reason="needs tf.contrib")
+def test_contrib_has_the_signatures_of_the_originals():
+    paths = [f"{module}.{name}" for module, names in CONTRIB.items() for name in names.split()]
+    for path in [*paths, "cudnn_rnn.CudnnGRU.call", "cudnn_rnn.CudnnLSTM.call"]:
+        ours, theirs = (
+            without_types(operator.attrgetter(path)(c)) for c in (tfnpu.contrib, tf.contrib)
+        )
+        assert ours.replace(", **layer_kwargs", "") == theirs
+
+
 def test_there_is_no_other_public_module():
     modules = {module.name for module in pkgutil.iter_modules(tfnpu.__path__)}
     public = {name for name in modules if not name.startswith("_")}
-    assert public == {"layers", "npu_rnn", "weights"}
+    assert public == {"contrib", "layers", "npu_rnn", "weights"}
     assert tfnpu_migrate.__all__ == []
 
 

@@ -1,5 +1,8 @@
 """TensorFlow RNNs for Ascend NPUs, GPUs and CPUs, with the numbers of `static_rnn` and cuDNN."""
 
+import importlib as _importlib
+import typing as _typing
+
 from . import layers, npu_rnn, weights
 from ._src import former_paths as _former_paths
 from ._src.cells.gru_cell import CudnnCompatibleGRUCell
@@ -10,9 +13,13 @@ from ._src.verify import startup as _verify
 from ._src.version import __version__ as __version__
 from .npu_rnn import npu_bidirectional_dynamic_rnn, npu_dynamic_rnn
 
+if _typing.TYPE_CHECKING:
+    from . import contrib
+
 __all__ = [
     "GRU",
     "CudnnCompatibleGRUCell",
+    "contrib",
     "gru_cell",
     "layers",
     "npu_bidirectional_dynamic_rnn",
@@ -23,6 +30,13 @@ __all__ = [
     "session_config",
     "weights",
 ]
+
+
+def __getattr__(name: str) -> object:
+    if name == "contrib":  # Loaded on first use, since only TensorFlow 1 programs need it.
+        return _importlib.import_module(f"{__name__}.contrib")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
 
 _former_paths.register()
 _verify.watch_if_asked()

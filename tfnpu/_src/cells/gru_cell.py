@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from .. import compat
 from ..validation import whole_number
-from .equations import affine, gru_step
+from .equations import Function, affine, gru_step
 
 
 class CellWeights(NamedTuple):
@@ -21,12 +21,15 @@ class CellWeights(NamedTuple):
     input_bias: Any  # [units]
     state_bias: Any  # [units]
 
-    def step(self, inputs: tf.Tensor, state: tf.Tensor) -> tf.Tensor:
+    def step(
+        self, inputs: tf.Tensor, state: tf.Tensor, activation: Function = tf.tanh
+    ) -> tf.Tensor:
         return gru_step(
             state,
             affine(tf.concat([inputs, state], 1), self.gate_kernel, self.gate_bias),
             affine(inputs, self.input_kernel, self.input_bias),
             affine(state, self.state_kernel, self.state_bias),
+            activation=activation,
         )
 
 
@@ -58,6 +61,8 @@ class CudnnCompatibleGRUCell(compat.CellBase):
         ValueError: If `num_units` is not a positive whole number, or `reuse` is set on Keras 3.
     """
 
+    _activation = staticmethod(tf.tanh)  # Subclasses of the original read and replace it.
+
     def __init__(
         self, num_units: int, reuse: Any = None, kernel_initializer: Any = None, **layer_kwargs: Any
     ) -> None:
@@ -75,7 +80,7 @@ class CudnnCompatibleGRUCell(compat.CellBase):
         return self._num_units
 
     def build(self, input_shape: Any) -> None:
-        depth, units = _input_depth(input_shape), self._num_units
+        depth, units = input_depth(input_shape), self._num_units
         kernel, bias = self._kernel_initializer, self._bias_initializer
 
         def add(name: str, shape: list[int], initializer: Any) -> Any:
@@ -102,7 +107,8 @@ class CudnnCompatibleGRUCell(compat.CellBase):
     def call(self, inputs: tf.Tensor, state: Any) -> tuple[tf.Tensor, Any]:
         inputs = tf.convert_to_tensor(inputs)
         self._check_inputs(inputs.shape)
-        new = self._read_weights(inputs.dtype).step(inputs, self._only_state(state, inputs.dtype))
+        old = self._only_state(state, inputs.dtype)
+        new = self._read_weights(inputs.dtype).step(inputs, old, self._activation)
         new_state, given = new, tf.nest.flatten(state)[0]
         if compat.KEEPS_FLOAT32_STATES and tf.nest.is_nested(state) and tf.is_tensor(given):
             new_state = tf.cast(new, given.dtype)
@@ -181,7 +187,7 @@ def _drawing_anew(initializer: Any) -> Any:
         return initializer
 
 
-def _input_depth(input_shape: Any) -> int:
+def input_depth(input_shape: Any) -> int:
     try:
         _, depth = tf.TensorShape(input_shape).as_list()
     except (TypeError, ValueError):

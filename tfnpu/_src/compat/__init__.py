@@ -32,6 +32,14 @@ from .layers import (
     narrow_mask,
     stacked_cells,
 )
+from .legacy import (
+    RefusesCellCheckpoints,
+    SaveableObject,
+    SaveSpec,
+    TF1Cell,
+    TF1Layer,
+    require_keras_2,
+)
 from .serialization import (
     register_beside_keras,
     register_with_keras,
@@ -70,6 +78,11 @@ __all__ = [
     "SEEDS_OPS_BY_COUNT",
     "TENSORFLOW_1",
     "CellBase",
+    "RefusesCellCheckpoints",
+    "SaveSpec",
+    "SaveableObject",
+    "TF1Cell",
+    "TF1Layer",
     "adopt_outer_dropout_masks",
     "building_session_graph",
     "compute_dtype",
@@ -98,6 +111,7 @@ __all__ = [
     "register_beside_keras",
     "register_with_keras",
     "replace_items",
+    "require_keras_2",
     "runs_in_sessions",
     "scratch_graph",
     "serialize_initializer",

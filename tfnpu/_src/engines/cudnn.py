@@ -95,6 +95,8 @@ def _cell_obstacle(call: Call) -> str | None:
         for method in ("__call__", "call"):
             if getattr(type(cell), method) is not getattr(CudnnCompatibleGRUCell, method):
                 return f"{type(cell).__name__} has a `{method}` of its own"
+        if cell._activation is not CudnnCompatibleGRUCell._activation:
+            return f"this {type(cell).__name__} has an activation of its own"
     for layer in (call.cell, *cells):
         if "call" in vars(layer):
             return f"this {type(layer).__name__} has a `call` of its own"

@@ -1,0 +1,1 @@
+"""Stand-ins for what TensorFlow 2 lost, with the arguments, variables and numbers of each."""
