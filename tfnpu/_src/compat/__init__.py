@@ -52,6 +52,7 @@ from .tracing import (
     keep_custom_gradient_unsaved,
     skip_autograph,
     step_of,
+    tapes_ignore,
 )
 from .versions import (
     ALWAYS_UNWRAPS_KERAS_STATE,
@@ -119,6 +120,7 @@ __all__ = [
     "skip_autograph",
     "stacked_cells",
     "step_of",
+    "tapes_ignore",
     "traced_for_export",
     "with_initializers",
 ]

@@ -41,10 +41,20 @@ def hide_from_tapes(tensor: tf.Tensor) -> tf.Tensor:
 
 def tape_is_recording() -> bool:
     """Whether the caller is inside a `tf.GradientTape`, in this function or around it."""
+    return bool(_tapes().could_possibly_record())
+
+
+def tapes_ignore(tensors: list[tf.Tensor]) -> bool:
+    """Whether a tape is recording, and none of `tensors` comes from what it watches."""
+    tapes = _tapes()
+    watches = getattr(tapes, "should_record_backprop", None) or tapes.should_record
+    return tape_is_recording() and not watches(tensors)
+
+
+def _tapes() -> Any:
     # Private: a tape does not announce itself. tf.custom_gradient asks the same module.
     users = sys.modules[tf.custom_gradient.__module__]
-    tapes = getattr(users, "record", None) or users.tape_lib
-    return bool(tapes.could_possibly_record())
+    return getattr(users, "record", None) or users.tape_lib
 
 
 def step_of(values: tf.Tensor, time: tf.Tensor) -> tf.Tensor:

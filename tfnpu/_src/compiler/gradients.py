@@ -49,6 +49,11 @@ class Programs(NamedTuple):
     backward: Program
     targets: tuple[int, ...]
 
+    def without_sequence_gradients(self) -> Programs:
+        """The same forward program and records, with less for the backward one to compute."""
+        backward = self.backward._replace(outputs=()).pruned()
+        return Programs(self.forward, backward, self.targets[len(self.backward.outputs) :])
+
 
 def _keep(mask: Value, d: Value) -> Value:
     return mask.apply("select", d, 0.0)

@@ -241,3 +241,22 @@ def test_threads_follow_tensorflow(monkeypatch):
     call("native")
     session_config(harness.v1.ConfigProto())
     assert told == [len(os.sched_getaffinity(0)), 11, 13, 17, 17, 13]
+
+
+@harness.needs_tf2
+def test_inputs_that_no_tape_watches_get_their_gradient_from_an_op_of_its_own():
+    cell, x = harness.built_cell(3, 5), tf.constant(harness.random_arrays(SHAPE)[0])
+
+    def gradients(engine, x):
+        with tf.GradientTape() as tape:
+            outputs, _ = npu_dynamic_rnn(cell, x, None, tf.float32, [12, 0, 7, 3], engine=engine)
+            loss = tf.reduce_sum(tf.sin(outputs))
+        return [
+            *tape.gradient(loss, list(map(harness.tf_variable, cell.weights))),
+            *tf.gradients(loss, x),
+        ]
+
+    native = tf.function(gradients).get_concrete_function("native", x)
+    ops = [op for op in native.graph.get_operations() if op.type == "TfnpuRnnGrad"]
+    assert [len(op.outputs) - len(ops[0].outputs) for op in ops[:2]] == [0, -1]
+    harness.assert_close(native(x=x), tf.function(gradients)("loop", x))

@@ -57,7 +57,8 @@ def _run_step(
     programs = with_backward(step.program, len(operands), step.fixed)
     steps, lengths = tf.convert_to_tensor(sequences.steps, tf.int32), sequences.lengths
     lengths = tf.fill([sequences.batch], steps) if lengths is None else lengths
-    ops = _Ops(step, programs, sequences, may_train)
+    reads_data = compat.tapes_ignore([operands[n] for n in step.program.operands(SEQUENCE)])
+    ops = _Ops(step, programs, sequences, may_train, reads_data)
     passes = Passes(ops.forward, ops.backward, programs.targets, ops.in_plain_ops)
     return differentiable(passes, [*operands, steps, lengths])
 
@@ -68,14 +69,23 @@ class _Ops:
     Keeping records for the backward op slows inference and takes several times the outputs' memory.
     So in a graph, the forward op keeps them only once a gradient is built. Where that comes too
     late, the backward op computes them again.
+
+    A sixth of an LSTM's products are for the gradient of its inputs, which is rarely wanted if they
+    are plain data. So with `reads_data`, a backward op of its own computes that gradient, and
+    TensorFlow prunes it if nothing reads it.
     """
 
     def __init__(
-        self, step: CompiledStep, programs: Programs, sequences: Sequences, may_train: bool
+        self,
+        step: CompiledStep,
+        programs: Programs,
+        sequences: Sequences,
+        may_train: bool,
+        reads_data: bool,
     ) -> None:
         assert isinstance(library.LOADED, library.Kernel)
         self._ops, self._programs, self._sequences = library.LOADED.ops, programs, sequences
-        self._words, self._step = encoding.encode(programs), step
+        self._step, self._reads_data = step, reads_data
         self._eager = tf.executing_eagerly()
         self._keeps_records = self._eager and may_train
         self._forward_in_graph: tf.Operation | None = None
@@ -84,7 +94,7 @@ class _Ops:
         *operands, steps, lengths = operands
         program = self._programs.forward
         results, records = self._ops.tfnpu_rnn(
-            self._words.forward,
+            encoding.encode(self._programs).forward,
             steps,
             lengths,
             _as_floats(operands),
@@ -102,15 +112,19 @@ class _Ops:
             compat.set_attribute(self._forward_in_graph, "keeps_records", 1)
             self._forward_in_graph = None
         *operands, steps, lengths = operands
-        return self._ops.tfnpu_rnn_grad(
-            self._words.forward,
-            steps,
-            lengths,
-            [*_as_floats(operands), *upstream],
-            self._words.backward,
-            records,
-            result_count=len(self._programs.targets),
-        )
+        arguments = [*_as_floats(operands), *upstream]
+
+        def run(programs: Programs) -> Tensors:
+            forward, backward = encoding.encode(programs)
+            count = len(programs.targets)
+            return self._ops.tfnpu_rnn_grad(
+                forward, steps, lengths, arguments, backward, records, result_count=count
+            )
+
+        parts, count = run(self._programs), len(self._programs.backward.outputs)
+        if self._reads_data and not self._eager and 0 < count < len(parts):
+            return [*parts[:count], *run(self._programs.without_sequence_gradients())]
+        return parts
 
     def in_plain_ops(self, operands: Tensors) -> Tensors:
         return layouts.run_plainly(*self._padded(operands))
