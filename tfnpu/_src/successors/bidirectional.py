@@ -32,7 +32,7 @@ def stack_bidirectional_rnn(
     """
     compat.require_keras_2("stack_bidirectional_rnn")
     layers = _layers(cells_fw, cells_bw, initial_states_fw, initial_states_bw)
-    loops = _can_stack(inputs) and _loop_is_equivalent([*cells_fw, *cells_bw])
+    loops = _can_stack(inputs) and _loop_is_equivalent([*cells_fw, *cells_bw], scope)
     run = npu_bidirectional_dynamic_rnn if loops else v1.nn.static_bidirectional_rnn
 
     def layer(**arguments: Any) -> Any:
@@ -118,9 +118,6 @@ def _can_stack(steps: Any) -> bool:
     )
 
 
-def _loop_is_equivalent(cells: list[Any]) -> bool:
+def _loop_is_equivalent(cells: list[Any], scope: Any) -> bool:
     """Whether it cannot matter how often the cells' Python runs, and which ops surround theirs."""
-    has_getter = v1.get_variable_scope().custom_getter is not None  # It may add noise at each call.
-    return not (has_getter or compat.overrides_gradients()) and all(
-        map(single_call.is_stock, cells)
-    )
+    return not compat.overrides_gradients() and all(single_call.is_stock(c, scope) for c in cells)
