@@ -50,10 +50,19 @@ STACKS = {
             extras=("test", "lint", "packaging", "benchmark", "nmt", "onnx", "torch", "export"),
         ),
         Stack(
-            "tf_keras", _CURRENT, ("tensorflow", "tf_keras"), variables={"TF_USE_LEGACY_KERAS": "1"}
+            "tf_keras",
+            _CURRENT,
+            ("tensorflow", "tf_keras"),
+            extras=("test", "tf2"),
+            variables={"TF_USE_LEGACY_KERAS": "1"},
         ),
-        Stack("tf26", ("3.7",), ("tensorflow-cpu==2.6.5",), extras=("test", "nmt")),
-        Stack("tf115", ("3.7",), ("tensorflow==1.15.5", "protobuf<3.21", "h5py<3")),
+        Stack("tf26", ("3.7",), ("tensorflow-cpu==2.6.5",), extras=("test", "nmt", "tf2")),
+        Stack(
+            "tf115",
+            ("3.7",),
+            ("tensorflow==1.15.5", "protobuf<3.21", "h5py<3"),
+            extras=("test", "tf2"),
+        ),
     )
 }
 DEFAULT = STACKS["keras3"]

@@ -52,7 +52,11 @@ def test_holds_every_module_of_both_packages_and_nothing_else(wheel):
         for folder, package in INSTALLED_AS.items()
         for path in [*(ROOT / folder).rglob("*.py"), ROOT / folder / "py.typed"]
     }
-    assert {name for name in wheel.namelist() if ".dist-info/" not in name} == {*expected, KERNEL}
+    assert {name for name in wheel.namelist() if ".dist-info/" not in name} == {
+        *expected,
+        KERNEL,
+        "tfnpu_migrate/base/api_names.txt",
+    }
 
 
 def test_without_a_compiler_only_the_kernel_is_missing(sdist, wheel, tmp_path):

@@ -2,82 +2,112 @@
 
 import ast
 import os
+import re
 import symtable
+import sys
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 
-from ..base import known_names, limits
-from ..base.errors import FileError
-from ..sources.encoding import Source
-from ..sources.notebooks import Notebook
-from ..sources.tokens import check_syntax
+from ..base import known_names
 
 _Parts = tuple[str, ...]
+_MEMBER = re.compile(r"\b(\w+)[\s\\]*\.(?=[\s\\]*(\w+))")
 
 
 @dataclass(frozen=True)
-class _Import:
-    importer: str
+class Import:
     module: _Parts
     names: frozenset[str]
     is_star: bool = False
 
 
 class ImportGraph:
-    def __init__(self) -> None:
-        self._by_name: dict[str, list[tuple[_Parts, str]]] = defaultdict(list)
-        self._imports: list[_Import] = []
-
-    def add(self, path: str, data: bytes) -> None:
-        module = _module_parts(path)
-        self._by_name[module[-1]].append((module, path))
-        try:
-            if path.lower().endswith(".ipynb"):
-                code = Notebook(Source.decode_json(data).text).code
-            else:
-                code = Source.decode(data).text
-            limits.check_code_size(code)
-            check_syntax(code)
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                self._imports += _imports(path, code)
-        except (FileError, SyntaxError):
-            pass  # A file that does not parse cannot run, so it imports nothing.
+    def __init__(self, imports: Mapping[str, Sequence[Import]]) -> None:
+        """Takes the imports of every file in the run."""
+        self._modules = {path: _module_parts(path) for path in imports}
+        self._paths = {module: path for path, module in self._modules.items()}
+        self._below: dict[tuple[_Parts, str], list[str]] = defaultdict(list)
+        for path, module in self._modules.items():
+            for length in range(len(module) + 1):
+                self._below[module[:length], module[-1]].append(path)
+        self._names = {module[-1] for module in self._paths}
+        self._links = [
+            (importer, each, self._files_of(importer, each.module))
+            for importer in imports
+            for each in imports[importer]
+        ]
 
     def names_taken(self) -> dict[str, frozenset[str]]:
         """For each file that is imported by another, the names that its importers may use."""
-        links = [(each, path) for each in self._imports for path in self._files_of(each)]
         taken: dict[str, frozenset[str]] = defaultdict(frozenset)
-        for each, path in links:
-            taken[path] |= each.names
+        for _, each, paths in self._links:
+            for path in paths:
+                if path not in taken or not each.names <= taken[path]:
+                    taken[path] |= each.names
         # A star import also re-exports names to the importer's own importers.
-        stars = [(each.importer, path) for each, path in links if each.is_star]
+        stars = [(a, b) for a, each, paths in self._links if each.is_star for b in paths]
         while growing := [(a, b) for a, b in stars if a in taken and not taken[a] <= taken[b]]:
             for importer, path in growing:
                 taken[path] |= taken[importer]
         return dict(taken)
 
-    def _files_of(self, imported: _Import) -> list[str]:
+    def files_loaded(self) -> dict[str, list[str]]:
+        """The files that each one's imports load, with the `__init__.py` of their packages.
+
+        A file that is not beside or above its importer counts only if no other has its name, and
+        no library. Otherwise, unrelated projects in one folder would seem to be one.
+        """
+        loaded: dict[str, dict[str, None]] = defaultdict(dict)
+        for importer, each, paths in self._links:
+            for path in paths:
+                if self._is_in_reach(importer, each, path) or (
+                    len(paths) == 1 and not _is_library(each.module[0])
+                ):
+                    module = self._modules[path]
+                    packages = (module[:-up] for up in range(1, len(each.module)))
+                    found = (path, *filter(None, map(self._paths.get, packages)))
+                    loaded[importer] |= dict.fromkeys(p for p in found if p != importer)
+        return {importer: list(paths) for importer, paths in loaded.items()}
+
+    def importers_of_own(self, package: str) -> set[str]:
+        """The files that get a package of this name from the project, not from a library."""
+        return {
+            importer
+            for importer, each, paths in self._links
+            if each.module[0] == package
+            and any(self._is_in_reach(importer, each, path) for path in paths)
+        }
+
+    def _is_in_reach(self, importer: str, imported: Import, path: str) -> bool:
+        root = self._modules[path][: -len(imported.module)]
+        return self._modules[importer][: len(root)] == root
+
+    def _files_of(self, importer: str, module: _Parts) -> list[str]:
         """The files that an import may refer to.
 
         `sys.path` is unknown, so of the files with that module name, this picks those nearest to
         the importer.
         """
-        here = _module_parts(imported.importer)
-        nearness = {
-            path: _shared_length(here, module)
-            for module, path in self._by_name.get(imported.module[-1], ())
-            if module[-len(imported.module) :] == imported.module and path != imported.importer
-        }
-        nearest = max(nearness.values(), default=0)
-        return [path for path, shared in nearness.items() if shared == nearest]
+        here = self._modules[importer]
+        for length in reversed(range(len(here))) if module[-1] in self._names else ():
+            if found := [
+                path
+                for path in self._below.get((here[:length], module[-1]), ())
+                if self._modules[path][-len(module) :] == module and path != importer
+            ]:
+                return found
+        return []
 
 
-def _shared_length(first: _Parts, second: _Parts) -> int:
-    return sum(first[:length] == second[:length] for length in range(1, len(first)))
+def _is_library(package: str) -> bool:
+    return (
+        package in sys.stdlib_module_names
+        or package in known_names.PLAIN_LIBRARIES
+        or known_names.loads_tensorflow(package)
+    )
 
 
 def _module_parts(path: str) -> _Parts:
@@ -85,22 +115,25 @@ def _module_parts(path: str) -> _Parts:
     return parts[:-1] if parts[-1] == "__init__" else parts
 
 
-def _imports(path: str, code: str) -> Iterator[_Import]:
-    tree = ast.parse(code)
-    nodes = list(ast.walk(tree))
-    members = defaultdict(set)
-    for node in nodes:
-        match node:
-            case ast.Attribute(value=ast.Name(id=owner) | ast.Attribute(attr=owner)):
-                members[owner].add(node.attr)
+def imports_in(path: str, code: str, tree: ast.Module) -> list[Import]:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return list(_imports(path, code, tree))
 
-    def whole(package: _Parts, alias: ast.alias) -> _Import:
+
+def _imports(path: str, code: str, tree: ast.Module) -> Iterator[Import]:
+    # A search of the text is much faster than a walk of the tree, and at worst finds too many.
+    members = defaultdict(set)
+    for owner, member in _MEMBER.findall(code):
+        members[owner].add(member)
+
+    def whole(package: _Parts, alias: ast.alias) -> Import:
         module = (*package, *alias.name.split("."))
-        return _Import(path, module, frozenset(members[alias.asname or module[-1]]))
+        return Import(module, frozenset(members[alias.asname or module[-1]]))
 
     # A file with its own star import of Huawei's does not need those names from another file.
     has_own_star = any(map(_is_ascend_star, tree.body))
-    for node in nodes:
+    for node in _statements(tree):
         if isinstance(node, ast.Import):
             yield from (whole((), alias) for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -109,12 +142,20 @@ def _imports(path: str, code: str) -> Iterator[_Import]:
             if not module:
                 continue
             if node.names[0].name != "*":
-                yield _Import(path, module, frozenset(alias.name for alias in node.names))
+                yield Import(module, frozenset(alias.name for alias in node.names))
                 yield from (whole(module, alias) for alias in node.names)
             elif has_own_star:
-                yield _Import(path, module, frozenset())
-            else:
-                yield _Import(path, module, _free_names(code), is_star=True)
+                yield Import(module, frozenset())
+            elif module[0] not in known_names.ADAPTERS:
+                yield Import(module, _free_names(code), is_star=True)
+
+
+def _statements(tree: ast.Module) -> list[ast.AST]:
+    found: list[ast.AST] = [tree]
+    for node in found:
+        for block in ("body", "orelse", "finalbody", "handlers", "cases"):
+            found += getattr(node, block, ())
+    return found
 
 
 def _is_ascend_star(node: ast.stmt) -> bool:

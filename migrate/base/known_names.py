@@ -109,6 +109,17 @@ ASCEND_REEXPORTS = {
 }
 """The names that Huawei's star import re-exports from other packages, with their real paths."""
 
+PLAIN_LIBRARIES = ("matplotlib", "numpy", "pandas", "scipy", "six")
+"""Libraries that are sure not to import TensorFlow."""
+_LOADERS = (
+    *("tensorflow", "keras", "tf_keras", "tf_slim", "tflearn", "tfnpu", *ADAPTERS),
+    *("horovod", "sonnet", "tensor2tensor", "tensorlayer", "tensorpack"),
+)
+_PLACED_IN_LIBRARIES = (
+    *("__main__", "Session", "RunConfig", "Supervisor", "Estimator", "estimator"),
+    "npu_config_proto",
+)
+
 _DYNAMIC_NAME = re.compile(rb"\b(bidirectional_)?dynamic_rnn\b")
 _COMPAT = re.compile(r"^tensorflow(\.compat\.v[12])+\b")
 
@@ -132,14 +143,25 @@ def ascend_names(star_module: str) -> dict[str, str]:
     }
 
 
+def loads_tensorflow(module: str) -> bool:
+    """Whether importing the module is known to import TensorFlow or Keras."""
+    return module.startswith(_LOADERS)
+
+
+def may_load_tensorflow(text: str) -> bool:
+    return any(word in text for word in ("tf.", *_LOADERS))
+
+
 def is_mentioned_in(data: bytes, options: Options) -> bool:
-    """Whether the file mentions any name that a selected rule looks for.
+    """Whether the file mentions any name that a selected rule looks for, apart from `--tf2`'s.
 
     A file that does not cannot have a finding, since even an alias spells the name out once.
     """
     names = [*REWRITTEN_NAMES, *REPORTED_NAMES]
     if options.moves_dynamic_rnn and b"dynamic_rnn" in data and _DYNAMIC_NAME.search(data):
         return True
-    if options.places_devices or options.moves_to_tf2:
-        names += ["tensorflow", "keras", *ADAPTERS]
+    if options.places_devices:
+        # A file that others import is an entry script only if it tests `__name__`.
+        is_library = options.taken_by_importers is not None
+        names += [*ADAPTERS, *(_PLACED_IN_LIBRARIES if is_library else ("tensorflow", "keras"))]
     return any(name.encode() in data for name in names)

@@ -1,6 +1,9 @@
 """The largest input that is accepted. Each limit is far above what real projects hold."""
 
 import ast
+import contextlib
+import sys
+from collections.abc import Iterator
 
 from .errors import FileError
 
@@ -24,6 +27,18 @@ def check_file_size(size: int) -> None:
 def check_code_size(text: str) -> None:
     if len(text) > MAX_CODE_CHARACTERS:
         raise FileError(f"too large: the limit is {MAX_CODE_CHARACTERS:,} characters of code")
+
+
+@contextlib.contextmanager
+def room_to_recurse() -> Iterator[None]:
+    usual = sys.getrecursionlimit()
+    sys.setrecursionlimit(usual + RECURSION_LIMIT)
+    try:
+        yield
+    except RecursionError as error:
+        raise FileError(f"cannot parse: {TOO_DEEP}") from error
+    finally:
+        sys.setrecursionlimit(usual)
 
 
 def check_depth(root: ast.AST) -> None:

@@ -5,7 +5,7 @@ import itertools
 import re
 from collections.abc import Iterable
 
-from .findings import Edit
+from .findings import Edit, apply_edits
 
 NEWLINE = re.compile(r"\r\n?|\n")
 
@@ -46,3 +46,36 @@ class Shift:
         """The new offset of a boundary, which stays before any text inserted at its offset."""
         passed = bisect.bisect_left(self._edits, offset, key=lambda edit: edit.start)
         return offset + self._growth[passed]
+
+
+def inverse(text: str, edits: Iterable[Edit]) -> list[Edit]:
+    """The edits that turn the edited text back into `text`."""
+    undoing, growth = [], 0
+    for edit in sorted(edits, key=lambda edit: (edit.start, edit.end)):
+        start = edit.start + growth
+        undoing.append(Edit(start, start + len(edit.text), text[edit.start : edit.end]))
+        growth += len(edit.text) - (edit.end - edit.start)
+    return undoing
+
+
+def compose(text: str, first: Iterable[Edit], second: Iterable[Edit]) -> list[Edit]:
+    """Edits of `text` with the effect of `first`, followed by `second` on the result."""
+    first = list(first)
+    middle = apply_edits(text, first)
+    both = [(edit, True) for edit in inverse(text, first)] + [(edit, False) for edit in second]
+    both.sort(key=lambda item: (item[0].start, item[0].end))
+
+    # Edits that touch in the middle text become one.
+    composed, growth, index = [], 0, 0
+    while index < len(both):
+        start = end = both[index][0].start
+        old_start, later = start - growth, []
+        while index < len(both) and both[index][0].start <= end:
+            edit, is_first = both[index]
+            end, index = max(end, edit.end), index + 1
+            if is_first:
+                growth += edit.end - edit.start - len(edit.text)
+            else:
+                later.append(Edit(edit.start - start, edit.end - start, edit.text))
+        composed.append(Edit(old_start, end - growth, apply_edits(middle[start:end], later)))
+    return composed

@@ -1,13 +1,14 @@
 """Runs the command: takes each file through the pipeline and reports the result."""
 
 import argparse
-import dataclasses
 import io
 import sys
+from collections import defaultdict
 from collections.abc import Sequence
 
-from ..analysis.import_graph import ImportGraph
 from ..base.errors import FileError
+from ..base.options import Options
+from ..pipeline import survey
 from ..pipeline.outcome import Outcome, may_matter
 from . import arguments, files, workers
 from .diff import unified_diff
@@ -65,29 +66,45 @@ def _run_on_stdin(args: argparse.Namespace, report: Report) -> None:
 
 def _run_on_files(args: argparse.Namespace, report: Report) -> None:
     finder = Finder(args.exclude, not args.no_gitignore, report.file_failed, report.skipped)
-    paths, import_graph = [], ImportGraph()
-    for path in report.progress(finder.find(args.paths), "searching", total=None):
+    found = report.progress(finder.find(args.paths), "searching", total=None)
+    if args.options.places_devices or args.options.moves_to_tf2:
+        options = _survey(list(found), args, report)
+        found = iter(options)
+    else:
+        options = defaultdict(lambda: args.options)
+
+    chosen = {}
+    for path in found:
         try:
-            data = files.read(path)
-            if args.options.places_devices:
-                import_graph.add(path, data)
-            if may_matter(data, args.options):
-                paths.append(path)
+            if may_matter(files.read(path), options[path]):
+                chosen[path] = options[path]
             else:
                 report.file_unchanged(path)
         except FileError as error:
             report.file_failed(path, str(error))
 
-    taken = import_graph.names_taken()
-    options = {p: dataclasses.replace(args.options, taken_by_importers=taken.get(p)) for p in paths}
-    results = workers.attempt_all(options, args.jobs)
-    for path, result in report.progress(results, "migrating", total=len(paths)):
+    results = workers.run_all(workers.attempt, chosen, args.jobs)
+    for path, result in report.progress(results, "migrating", total=len(chosen)):
         if isinstance(result, Outcome) and result.change and not args.dry_run:
             try:
                 files.replace(path, result.change.before.data, result.change.after)
             except FileError as error:
                 result = error
         _report_result(report, path, result, args)
+
+
+def _survey(paths: list[str], args: argparse.Namespace, report: Report) -> dict[str, Options]:
+    """Reads the whole project, and returns the options for each file that could be read."""
+    surveys = {}
+    results = workers.run_all(workers.attempt_survey, dict.fromkeys(paths, args.options), args.jobs)
+    for path, result in report.progress(results, "reading", total=len(paths)):
+        if isinstance(result, FileError):
+            report.file_failed(path, str(result))
+        else:
+            surveys[path] = result
+    options = survey.options_for_each(surveys, args.options)
+    report.roles({path: each.role for path, each in options.items() if each.role})
+    return options
 
 
 def _report_result(

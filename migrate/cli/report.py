@@ -2,10 +2,10 @@
 
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TextIO, TypeVar
 
-from ..base.options import ADAPTER_IMPORT_CODE
+from ..base.options import ADAPTER_IMPORT_CODE, MIXED_CODE, OBSTACLE_CODE, TF2_CODES, Role
 from ..pipeline.outcome import Entry
 from . import output_formats
 
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 Item = TypeVar("Item")
 
 _SECONDS_BEFORE_PROGRESS = 1.0
+_LEFT_ALONE_AS = {ADAPTER_IMPORT_CODE: "tied", OBSTACLE_CODE: "obstacle", MIXED_CODE: "mixed"}
+_INSTALL = "pip install 'path/to/tfnpu[tf2]'"
 
 
 class Report:
@@ -32,6 +34,8 @@ class Report:
         self._changed: list[str] = []
         self._unchanged = self._failed = 0
         self._statuses: Counter[str] = Counter()
+        self._needs_the_extra = False
+        self._mixture = ""
         self._bar: tqdm[Any] | None = None
 
     def progress(self, items: Iterable[Item], label: str, total: int | None) -> Iterator[Item]:
@@ -65,10 +69,22 @@ class Report:
         self._failed += 1
         self._print(self._format.error(path, cause), self._errors_stream)
 
+    def roles(self, roles: Mapping[str, Role]) -> None:
+        old = next((path for path, role in roles.items() if role.moves_names), None)
+        new = next((path for path, role in roles.items() if role.is_tf2), None)
+        if old and new:
+            self._mixture = (
+                f"This project mixes TensorFlow 1 code, such as {old}, with TensorFlow 2 code, "
+                f"such as {new}, which stays as it is."
+            )
+
     def findings(self, path: str, entries: Sequence[Entry]) -> None:
         for entry in sorted(entries, key=lambda e: (e.cell or 0, e.line, e.column)):
-            is_tie = entry.code == ADAPTER_IMPORT_CODE and entry.status == "declined"
-            self._statuses["tied" if is_tie else entry.status] += 1
+            if entry.status == "declined":
+                self._statuses[_LEFT_ALONE_AS.get(entry.code, "declined")] += 1
+            else:
+                self._statuses[entry.status] += 1
+                self._needs_the_extra |= entry.code in TF2_CODES
             self._print(self._format.finding(path, entry), self._findings_stream)
 
     def write(self, data: bytes) -> None:
@@ -88,13 +104,22 @@ class Report:
             summary += f"; {_count(declined, 'call')} left alone"
         if tied := self._statuses["tied"]:
             summary += f"; {_count(tied, 'file')} still tied to an NPU"
+        if obstacles := self._statuses["obstacle"]:
+            summary += f"; {_count(obstacles, 'obstacle')} to TensorFlow 2"
+        if mixed := self._statuses["mixed"]:
+            summary += f"; {_count(mixed, 'file')} caught between TensorFlow 1 and 2"
         if unsafe := self._statuses["unsafe"]:
             summary += f"; --unsafe-fixes would move {_count(unsafe, 'call')}"
         self._remark(f"{summary}.")
+        if self._mixture:
+            self._remark(self._mixture)
+        if self._needs_the_extra:
+            self._remark(f"Where the rewritten code runs, install what it needs: {_INSTALL}")
 
         if self._failed:
             return 2
-        return 1 if declined or tied or unsafe or (self._dry_run and self._changed) else 0
+        is_unfinished = declined or tied or obstacles or mixed or unsafe
+        return 1 if is_unfinished or (self._dry_run and self._changed) else 0
 
     def _remark(self, text: str, verbosity: int = 0) -> None:
         if self._verbosity >= verbosity:

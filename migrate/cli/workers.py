@@ -5,12 +5,16 @@ import gc
 import os
 import signal
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from typing import TypeVar
 
 from ..base.errors import FileError
 from ..base.options import Options
 from ..pipeline.outcome import Outcome, examine
+from ..pipeline.survey import Survey, survey
 from . import files
+
+Result = TypeVar("Result")
 
 _FILES_WORTH_A_PROCESS = 4
 
@@ -27,13 +31,23 @@ def attempt(path: str, options: Options, data: bytes | None = None) -> Outcome |
         return FileError(f"a bug in tfnpu-migrate: {error!r}")
 
 
-def attempt_all(
-    paths: Mapping[str, Options], jobs: int | None
-) -> Iterator[tuple[str, Outcome | FileError]]:
-    """Examines each path with its options, and yields the results in the same order."""
+def attempt_survey(path: str, options: Options) -> Survey | FileError:
+    try:
+        with _collector_paused():
+            return survey(path, files.read(path), options)
+    except FileError as error:
+        return error
+    except Exception as error:
+        return FileError(f"a bug in tfnpu-migrate: {error!r}")
+
+
+def run_all(
+    task: Callable[[str, Options], Result], paths: Mapping[str, Options], jobs: int | None
+) -> Iterator[tuple[str, Result | FileError]]:
+    """Runs the task on each path with its options, and yields the results in the same order."""
     jobs = min(jobs or min(_cores(), len(paths) // _FILES_WORTH_A_PROCESS), len(paths))
     if jobs < 2:
-        yield from ((path, attempt(path, options)) for path, options in paths.items())
+        yield from ((path, task(path, options)) for path, options in paths.items())
         return
 
     from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
@@ -42,7 +56,7 @@ def attempt_all(
     try:
         # Start the largest files first, so that none is left running alone at the end.
         by_size = sorted(paths, key=_size, reverse=True)
-        futures = {path: pool.submit(attempt, path, paths[path]) for path in by_size}
+        futures = {path: pool.submit(task, path, paths[path]) for path in by_size}
         for path in paths:
             try:
                 yield path, futures.pop(path).result()

@@ -1,22 +1,18 @@
 """Runs the rules on a text, applies their fixes and checks the result. It touches no file."""
 
-import contextlib
 import dataclasses
-import sys
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from ..analysis.module import Module
 from ..base import limits
 from ..base.errors import FileError
 from ..base.findings import Edit, Finding, apply_edits
 from ..base.options import Options
-from ..base.positions import Lines, Shift
-from ..fixes import needed_imports
-from ..rules.registry import RULES
-from ..sources.noqa import Noqa
-from ..sources.tokens import check_syntax, code_mentions_our_names
+from ..base.positions import Lines, Shift, compose, inverse
+from . import phases
 
+_MOST_PHASES = 8
 _DEFAULTS = Options()
 
 
@@ -47,25 +43,58 @@ def migrate(text: str, options: Options = _DEFAULTS, cell_starts: Sequence[int] 
         FileError: The text is not Python, or the result fails a check.
     """
     limits.check_code_size(text)
-    try:
-        with _room_to_recurse():
-            return _migrate(text, options, cell_starts)
-    except RecursionError as error:
-        raise FileError(f"cannot parse: {limits.TOO_DEEP}") from error
+    with limits.room_to_recurse():
+        if options.moves_to_tf2 and not options.role:
+            options = dataclasses.replace(options, role=phases.role_alone(text))
+        migration = _migrate(text, options, cell_starts)
+        return migration if options.moves_to_tf2 else _with_note_on_tf2(migration, options)
 
 
-def _migrate(text: str, options: Options, cell_starts: Sequence[int]) -> Migration:
-    module = Module(text, options, cell_starts)
-    findings = _find(module)
-    applied = [finding for finding in findings if _applies(finding, options)]
-    if not applied:
-        return Migration(text, cell_starts, [], findings, [], findings)
+def _migrate(original: str, options: Options, cell_starts: Sequence[int]) -> Migration:
+    """Runs the phases in turn until none has a fix, since one's rewrite can enable another's."""
+    order = [phases.main, phases.tf2] if options.moves_to_tf2 else [phases.main]
+    text, last_to_edit = original, None
+    edits: list[Edit] = []
+    fixable: list[Finding] = []  # With positions in the original.
+    applied: list[Finding] = []
+    first_findings: list[Finding] | None = None
+    settled: list[list[Finding]] = []  # What each phase finds in the text as it is now.
 
-    edits = _keep_last_line_open(text, needed_imports.update(module, applied))
-    result = apply_edits(text, edits)
+    for phase in itertools.islice(itertools.cycle(order), _MOST_PHASES):
+        try:
+            findings, fixes = phase(text, options, cell_starts)
+        except FileError as error:
+            if not edits:
+                raise
+            raise FileError(f"a bug in tfnpu-migrate: its rewrite is broken ({error})") from error
+        first_findings = findings if first_findings is None else first_findings
+        if not fixes:
+            settled.append(findings)
+            if len(settled) < len(order):
+                continue
+            remaining = _in_order(*settled)
+            if options.moves_to_tf2:  # A later phase may have mended what the first one reported.
+                back = _mover(text, inverse(original, edits))
+                first_findings = _in_order(fixable, list(map(back, remaining)))
+            return Migration(text, cell_starts, edits, first_findings, applied, remaining)
+        if phase is last_to_edit:
+            break
 
-    shift, old_lines, new_lines = Shift(edits), Lines(text), Lines(result)
-    cell_starts = tuple(map(shift.of_boundary, cell_starts))
+        fixes = _keep_last_line_open(text, fixes)
+        fixed = [finding for finding in findings if phases.applies(finding, options)]
+        fixable += map(_mover(text, inverse(original, edits)), fixed)
+        applied = list(map(_mover(text, fixes), _in_order(applied, fixed)))
+        cell_starts = tuple(map(Shift(fixes).of_boundary, cell_starts))
+        edits = compose(original, edits, fixes) if edits else fixes
+        text, settled, last_to_edit = apply_edits(text, fixes), [], phase
+    raise FileError("a bug in tfnpu-migrate: a second pass would change its rewrite")
+
+
+def _mover(text: str, edits: list[Edit]) -> Callable[[Finding], Finding]:
+    """Maps a finding in the text to the same finding in its edited version."""
+    if not edits:
+        return lambda finding: finding
+    shift, old_lines, new_lines = Shift(edits), Lines(text), Lines(apply_edits(text, edits))
 
     def new_place(line: int, column: int) -> tuple[int, int]:
         return new_lines.place(shift.of_character(old_lines.offset(line, column)))
@@ -75,23 +104,30 @@ def _migrate(text: str, options: Options, cell_starts: Sequence[int]) -> Migrati
         finding = finding.naming_lines(lambda other: f"line {new_place(other, 1)[0]}")
         return dataclasses.replace(finding, line=line, column=column)
 
-    remaining = _second_pass(result, options, cell_starts)
-    return Migration(result, cell_starts, edits, findings, list(map(moved, applied)), remaining)
+    return moved
 
 
-def _find(module: Module) -> list[Finding]:
-    noqa = Noqa(module.tree.text)
-    findings: list[Finding] = []
-    for rule in RULES:
-        if module.options.selects(rule.CODE):
-            found = [f for f in rule.check(module) if not noqa.silences(f.code, f.line)]
-            module.planned += [e for f in found if _applies(f, module.options) for e in f.fix]
-            findings += found
-    return sorted(findings, key=lambda finding: (finding.line, finding.column))
+def _in_order(*groups: list[Finding]) -> list[Finding]:
+    return sorted(itertools.chain(*groups), key=lambda finding: (finding.line, finding.column))
 
 
-def _applies(finding: Finding, options: Options) -> bool:
-    return bool(finding.fix) and (options.unsafe_fixes or not finding.unsafe)
+def _with_note_on_tf2(migration: Migration, options: Options) -> Migration:
+    """Adds a note to the first finding if the result still needs `tf.contrib`."""
+    if not migration.findings or options.target == "ascend":
+        return migration
+    if not (name := phases.name_from_contrib(migration.text)):
+        return migration
+    note = f"TensorFlow 2 has no {name}, so this file needs --tf2 to run there"
+
+    def noted(findings: list[Finding]) -> list[Finding]:
+        return [dataclasses.replace(f, notes=(*f.notes, note)) for f in findings[:1]] + findings[1:]
+
+    return dataclasses.replace(
+        migration,
+        findings=noted(migration.findings),
+        applied=noted(migration.applied),
+        remaining=migration.remaining if migration.applied else noted(migration.remaining),
+    )
 
 
 def _keep_last_line_open(text: str, edits: list[Edit]) -> list[Edit]:
@@ -112,27 +148,3 @@ def _keep_last_line_open(text: str, edits: list[Edit]) -> list[Edit]:
         else:
             start, tail = start - 1, text[start - 1] + tail
     return [*edits, Edit(start, len(text), tail[:-excess])]
-
-
-def _second_pass(result: str, options: Options, cell_starts: Sequence[int]) -> list[Finding]:
-    try:
-        # A second run of the command would not parse such a file either.
-        if not code_mentions_our_names(result, options):
-            check_syntax(result)
-            return []
-        remaining = _find(Module(result, options, cell_starts))
-    except FileError as error:
-        raise FileError(f"a bug in tfnpu-migrate: its rewrite is broken ({error})") from error
-    if any(_applies(finding, options) for finding in remaining):
-        raise FileError("a bug in tfnpu-migrate: a second pass would change its rewrite")
-    return remaining
-
-
-@contextlib.contextmanager
-def _room_to_recurse() -> Iterator[None]:
-    usual = sys.getrecursionlimit()
-    sys.setrecursionlimit(usual + limits.RECURSION_LIMIT)
-    try:
-        yield
-    finally:
-        sys.setrecursionlimit(usual)

@@ -3,7 +3,7 @@
 import bisect
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from ..base import known_names, limits
 from ..base.errors import FileError
@@ -15,9 +15,7 @@ from ..sources import tokens
 from ..sources.encoding import Source
 from ..sources.noqa import Noqa
 from ..sources.notebooks import Notebook
-
-if TYPE_CHECKING:
-    from .core import Migration
+from .core import Migration, migrate
 
 Status = Literal["fixed", "fixable", "unsafe", "declined"]
 Locator = Callable[[int, int], tuple[int | None, int, int]]
@@ -55,7 +53,16 @@ class Outcome:
 
 def may_matter(data: bytes, options: Options) -> bool:
     # Drop zero bytes, so that a UTF-16 file gets a decoding error instead of passing as clean.
-    return known_names.is_mentioned_in(data.replace(b"\0", b""), options)
+    data = data.replace(b"\0", b"")
+    return known_names.is_mentioned_in(data, options) or _may_need_tf2(data, options)
+
+
+def _may_need_tf2(data: bytes, options: Options) -> bool:
+    """A file that names TensorFlow counts even with no role, which it lacks if it cannot parse."""
+    if not options.moves_to_tf2:
+        return False
+    has_work = options.role is not None and options.role.has_work
+    return has_work or known_names.may_load_tensorflow(data.decode("latin-1"))
 
 
 def examine(data: bytes, is_notebook: bool, options: Options) -> Outcome:
@@ -69,14 +76,15 @@ def examine(data: bytes, is_notebook: bool, options: Options) -> Outcome:
 
 def _examine_script(source: Source, options: Options) -> Outcome:
     limits.check_code_size(source.text)
-    if not tokens.code_mentions_our_names(source.text, options):
+    if not (
+        _may_need_tf2(source.data, options) or tokens.code_mentions_our_names(source.text, options)
+    ):
         return Outcome([])
-    tokens.check_syntax(source.text)
 
     def place(line: int, column: int) -> tuple[None, int, int]:
         return None, line, column
 
-    migration = _migrate(source.text, options)
+    migration = migrate(source.text, options)
     entries = _entries(migration.findings, place, options)
     if not migration.edits:
         return Outcome(entries)
@@ -87,14 +95,15 @@ def _examine_script(source: Source, options: Options) -> Outcome:
 
 def _examine_notebook(source: Source, options: Options) -> Outcome:
     old = Notebook(source.text)
-    if not tokens.mentions_our_names(old.source, options):
+    may_need_tf2 = _may_need_tf2(old.code.encode(errors="replace"), options)
+    if not (may_need_tf2 or tokens.mentions_our_names(old.source, options)):
         return Outcome([])
     entries = _hidden_calls(old, options)
-    if not tokens.code_mentions_our_names(old.code, options):
+    if not (may_need_tf2 or tokens.code_mentions_our_names(old.code, options)):
         return Outcome(entries)
     old.check_syntax()
 
-    migration = _migrate(old.code, options, old.cell_starts)
+    migration = migrate(old.code, options, old.cell_starts)
     entries += _entries(migration.findings, _locator(old), options)
     if not migration.edits:
         return Outcome(entries)
@@ -105,7 +114,7 @@ def _examine_notebook(source: Source, options: Options) -> Outcome:
     new.check_syntax()
     remaining = migration.remaining
     if new.code != migration.text:  # An import was moved below a magic, or a cell became empty.
-        again = _migrate(new.code, options, new.cell_starts)
+        again = migrate(new.code, options, new.cell_starts)
         if again.edits:
             raise FileError("a bug in tfnpu-migrate: a second pass would change its rewrite")
         remaining = again.remaining
@@ -115,18 +124,11 @@ def _examine_notebook(source: Source, options: Options) -> Outcome:
     return Outcome(entries, Change(source, source.encode(text), edits, later))
 
 
-def _migrate(text: str, options: Options, cell_starts: tuple[int, ...] = ()) -> "Migration":
-    # Imported late: loading libcst takes longer than scanning a whole project for names.
-    from .core import migrate
-
-    return migrate(text, options, cell_starts)
-
-
 def _locator(notebook: Notebook) -> Locator:
     return lambda line, column: notebook.place(notebook.offset(line, column))
 
 
-def _locator_after(old: Notebook, migration: "Migration") -> Locator:
+def _locator_after(old: Notebook, migration: Migration) -> Locator:
     lines = Lines(migration.text)
     first_lines = [lines.place(start)[0] for start in migration.cell_starts]
 

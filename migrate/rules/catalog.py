@@ -7,12 +7,12 @@ import inspect
 import sys
 from pathlib import Path
 
-from . import call_in_magic
+from . import call_in_magic, tf2_registry
 from .registry import RULES
 
 
 def explanations() -> dict[str, str]:
-    found = {rule.CODE: inspect.getdoc(rule) or "" for rule in RULES}
+    found = {rule.CODE: inspect.getdoc(rule) or "" for rule in (*RULES, *tf2_registry.RULES)}
     found[call_in_magic.CODE] = inspect.getdoc(call_in_magic) or ""
     return dict(sorted(found.items()))
 

@@ -1,16 +1,19 @@
 """`tf.contrib.cudnn_rnn.CudnnGRU` runs only on an NVIDIA GPU.
 
-It keeps all its weights in one opaque buffer, so no rewrite could keep the program's variables.
-Its checkpoints also hold the weights of one `CudnnCompatibleGRUCell` for each layer, which the
-code below restores with a plain `tf.train.Saver`.
+`--tf2` moves it to `tfnpu.contrib.cudnn_rnn.CudnnGRU`, which takes the same arguments, restores the
+original's checkpoints and runs on any device. See [NPU202](NPU202.md).
 
-## The way forward
+The original keeps all its weights in one opaque buffer, and ours does not, so the change is not
+made by default. Its checkpoints also hold the weights of one `CudnnCompatibleGRUCell` for each
+layer, which the code below restores with a plain `tf.train.Saver`.
+
+## By hand
 
 ```python
 outputs, (state,) = tf.contrib.cudnn_rnn.CudnnGRU(layers, units)(x)
 ```
 
-becomes, by hand,
+becomes
 
 ```python
 from tfnpu import CudnnCompatibleGRUCell, npu_rnn
@@ -40,8 +43,8 @@ from ..base.findings import Finding
 CODE = "NPU004"
 
 _MESSAGE = (
-    "CudnnGRU left alone: it needs an NVIDIA GPU; run a MultiRNNCell of "
-    "tfnpu.CudnnCompatibleGRUCell in npu_rnn.npu_dynamic_rnn, which loads its checkpoints"
+    "CudnnGRU left alone: it needs an NVIDIA GPU; --tf2 moves it to "
+    "tfnpu.contrib.cudnn_rnn.CudnnGRU, which loads its checkpoints on any device"
 )
 
 

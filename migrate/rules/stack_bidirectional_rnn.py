@@ -1,9 +1,10 @@
 """`stack_bidirectional_rnn` copies every layer's two cells into the graph once for every step.
 
-It is a Python loop over `static_bidirectional_rnn`. One call becomes several statements, so the
-change is left to you.
+It is a Python loop over `static_bidirectional_rnn`. `--tf2` moves it to
+`tfnpu.contrib.rnn.stack_bidirectional_rnn`, which takes the same arguments and makes the same
+variables. See [NPU202](NPU202.md).
 
-## The way forward
+## By hand
 
 ```python
 outputs, states_fw, states_bw = tf.contrib.rnn.stack_bidirectional_rnn(
@@ -11,7 +12,7 @@ outputs, states_fw, states_bw = tf.contrib.rnn.stack_bidirectional_rnn(
 )
 ```
 
-becomes, by hand and with the same variables,
+becomes, with the same variables,
 
 ```python
 from tfnpu import npu_rnn
@@ -39,8 +40,8 @@ from ..base.findings import Finding
 CODE = "NPU007"
 
 _MESSAGE = (
-    "stack_bidirectional_rnn left alone: call npu_rnn.npu_bidirectional_dynamic_rnn "
-    "once for each layer, on the outputs of the layer before"
+    "stack_bidirectional_rnn left alone: --tf2 moves it to "
+    "tfnpu.contrib.rnn.stack_bidirectional_rnn, which has the same variables"
 )
 
 

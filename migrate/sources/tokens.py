@@ -1,6 +1,7 @@
 """Quick checks on code that need only the standard library. libcst is slow to import and run."""
 
 import ast
+import functools
 import io
 import re
 import tokenize
@@ -12,6 +13,10 @@ from ..base.errors import FileError
 from ..base.options import Options
 
 _QUOTED_NAME_OR_F_STRING = re.compile(r"""\w*['"]+[\w.]+['"]+\Z|[rR]?[fF]""")
+_PYTHON_2_ERROR = re.compile("Missing paren|multiple exception types|leading zeros")
+_PYTHON_2_HINT = (
+    " (Python 2 code has to be converted first: pip install fissix && python -m fissix -w FILE)"
+)
 
 
 def tokens(text: str) -> Iterator[tokenize.TokenInfo]:
@@ -27,22 +32,34 @@ def code_mentions_our_names(text: str, options: Options) -> bool:
 
     A string that holds just a name counts as code, since `getattr` takes one.
     """
+    if not mentions_our_names(text, options):
+        return False
     try:
-        code = " ".join(token.string for token in tokens(text) if _is_code(token))
-        return mentions_our_names(code, options)
+        words = (token.string for token in tokens(text) if _is_code(token))
+        return any(mentions_our_names(word, options) for word in words)
     except (tokenize.TokenError, SyntaxError):
         return True  # Let the parser report the error, with a better message.
 
 
 def check_syntax(text: str, where: str = "") -> None:
     """Raises FileError, with Python's own message, unless the text parses within the limits."""
+    limits.check_depth(parse(text, where))
+
+
+@functools.lru_cache(maxsize=1)  # Several steps ask for the same text in turn.
+def _parse(text: str) -> ast.Module:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return ast.parse(text)
+
+
+def parse(text: str, where: str = "") -> ast.Module:
+    """Raises FileError, with Python's own message, unless the text parses."""
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            limits.check_depth(ast.parse(text))
+        return _parse(text)
     except SyntaxError as error:
         line = f" line {error.lineno}" if error.lineno else ""
-        hint = " (Python 2 code has to be converted first)" if "Missing paren" in error.msg else ""
+        hint = _PYTHON_2_HINT if _PYTHON_2_ERROR.search(error.msg) else ""
         raise FileError(f"cannot parse{where}{line}: {error.msg}{hint}") from error
     except ValueError as error:
         raise FileError(f"cannot parse{where}: {error}") from error
@@ -54,4 +71,4 @@ def check_syntax(text: str, where: str = "") -> None:
 def _is_code(token: tokenize.TokenInfo) -> bool:
     if token.type == tokenize.STRING:
         return bool(_QUOTED_NAME_OR_F_STRING.match(token.string))
-    return token.type != tokenize.COMMENT
+    return token.type not in (tokenize.COMMENT, tokenize.OP)

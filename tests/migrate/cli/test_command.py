@@ -16,7 +16,7 @@ from tfnpu_migrate.base.errors import FileError
 from tfnpu_migrate.base.findings import Edit, Finding
 from tfnpu_migrate.cli import files, report
 from tfnpu_migrate.cli.command import run
-from tfnpu_migrate.pipeline import core
+from tfnpu_migrate.rules import registry
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
 
@@ -195,7 +195,7 @@ def test_an_unsafe_fix_is_advertised_and_its_notes_outlive_it(monkeypatch, capsy
             fix = (Edit(0, 0, "# moved\n"), Edit(start, start + len("static_rnn"), "loop"))
             yield Finding(1, start + 1, "NPU001", "can move", fix, unsafe=True, notes=("mind",))
 
-    monkeypatch.setattr(core, "RULES", [SimpleNamespace(CODE="NPU001", check=check)])
+    monkeypatch.setattr(registry, "RULES", [SimpleNamespace(CODE="NPU001", check=check)])
     model = write("a.py", "x = static_rnn()\n")
     assert run(["a.py"]) == 1
     assert capsys.readouterr() == (

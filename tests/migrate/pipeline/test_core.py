@@ -9,6 +9,7 @@ from tfnpu_migrate.base import limits
 from tfnpu_migrate.base.errors import FileError
 from tfnpu_migrate.base.findings import Edit, Finding, apply_edits
 from tfnpu_migrate.pipeline import core
+from tfnpu_migrate.rules import registry
 
 
 @pytest.mark.parametrize(("appended", "cause"), [("(\n", "is broken"), ("pass\n", "second pass")])
@@ -17,7 +18,7 @@ def test_a_faulty_fix_is_refused(monkeypatch, appended, cause):
         end = len(module.tree.text)
         yield Finding(1, 1, "NPU999", "faulty", (Edit(end, end, appended),))
 
-    monkeypatch.setattr(core, "RULES", [SimpleNamespace(CODE="NPU999", check=check)])
+    monkeypatch.setattr(registry, "RULES", [SimpleNamespace(CODE="NPU999", check=check)])
     with pytest.raises(FileError, match=cause):
         core.migrate("static_rnn\n")
 
@@ -44,7 +45,7 @@ def test_nesting_works_up_to_the_limit_and_is_refused_past_it(nested):
     assert core.migrate(TF + UNROLLED + nested(limits.MAX_DEPTH - 10)).edits
     for depth in (limits.MAX_DEPTH + 1, 100 * limits.MAX_DEPTH):
         with pytest.raises(FileError, match="nested too deeply: the limit is 500"):
-            core.migrate(nested(depth))
+            core.migrate(TF + UNROLLED + nested(depth))
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])

@@ -1,0 +1,67 @@
+"""The two sets of rules. Each reads a text, and returns its findings and the edits to apply."""
+
+from collections.abc import Sequence
+
+from ..base import new_homes
+from ..base.api_names import is_below
+from ..base.findings import Edit, Finding
+from ..base.options import Options, Role
+from ..rules import tf2_registry
+from ..sources import tokens
+from ..sources.noqa import Noqa
+from ..upgrade import project, signs
+from ..upgrade.plan import Plan
+from ..upgrade.symbols import Symbols
+
+Result = tuple[list[Finding], list[Edit]]
+
+
+def main(text: str, options: Options, cell_starts: Sequence[int]) -> Result:
+    """The rules for loops, cells and devices."""
+    if not tokens.code_mentions_our_names(text, options):
+        tokens.parse(text)  # This still checks the result of an earlier phase.
+        return [], []
+
+    # Imported late: loading libcst takes longer than scanning a whole project for names.
+    from ..analysis.module import Module
+    from ..fixes import needed_imports
+    from ..rules import registry
+
+    module, noqa = Module(text, options, cell_starts), Noqa(text)
+    findings: list[Finding] = []
+    for rule in registry.RULES:
+        if options.selects(rule.CODE):
+            found = [f for f in rule.check(module) if not noqa.silences(f.code, f.line)]
+            module.planned += [e for f in found if applies(f, options) for e in f.fix]
+            findings += found
+    findings.sort(key=lambda finding: (finding.line, finding.column))
+    applied = [finding for finding in findings if applies(finding, options)]
+    return findings, needed_imports.update(module, applied) if applied else []
+
+
+def tf2(text: str, options: Options, _cell_starts: Sequence[int]) -> Result:
+    """The rules of `--tf2`. They share one plan, which already obeys the selection and `noqa`."""
+    if not (options.role and options.role.has_work):
+        return [], []
+    plan = Plan(text, options)
+    findings = [finding for rule in tf2_registry.RULES for finding in rule.check(plan)]
+    return findings, [edit for finding in plan.fixes for edit in finding.fix]
+
+
+def applies(finding: Finding, options: Options) -> bool:
+    return bool(finding.fix) and (options.unsafe_fixes or not finding.unsafe)
+
+
+def role_alone(text: str) -> Role:
+    return project.role_alone(signs.read(Symbols(tokens.parse(text))))
+
+
+def name_from_contrib(text: str) -> str | None:
+    """The first name from `tf.contrib` that the code needs, if there is one."""
+    if "contrib" not in text:
+        return None
+    symbols = Symbols(tokens.parse(text))
+    paths = [use.path for use in symbols.uses if not use.place.is_guarded]
+    paths += [binding.path or "" for binding in symbols.bindings if not binding.place.is_guarded]
+    found = (path for path in paths if is_below(new_homes.without_v1(path), new_homes.CONTRIB))
+    return next(map(signs.short, found), None)

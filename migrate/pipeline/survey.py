@@ -1,0 +1,54 @@
+"""The first look at a file, for the rules that need to know the whole project."""
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from ..analysis import import_graph
+from ..base import known_names, limits
+from ..base.errors import FileError
+from ..base.options import Options
+from ..sources import tokens
+from ..sources.encoding import Source
+from ..sources.notebooks import Notebook
+from ..upgrade import project, signs
+from ..upgrade.signs import Sign, Signs
+from ..upgrade.symbols import Symbols
+
+
+@dataclass(frozen=True)
+class Survey:
+    imports: list[import_graph.Import] = field(default_factory=list)
+    signs: Signs = field(default_factory=Signs)
+
+
+def survey(path: str, data: bytes, options: Options) -> Survey:
+    try:
+        if path.lower().endswith(".ipynb"):
+            code = Notebook(Source.decode_json(data).text).code
+        else:
+            code = Source.decode(data).text
+        limits.check_code_size(code)
+        tree = tokens.parse(code)
+        imports = import_graph.imports_in(path, code, tree)
+        if options.moves_to_tf2 and known_names.may_load_tensorflow(code):
+            with limits.room_to_recurse():
+                return Survey(imports, signs.read(Symbols(tree)))
+        return Survey(imports)
+    except (FileError, SyntaxError):
+        return Survey()  # A file that does not parse cannot run, so it imports nothing.
+
+
+def options_for_each(surveys: Mapping[str, Survey], options: Options) -> dict[str, Options]:
+    """Adds to the options what the rest of the project means for each file."""
+    graph = import_graph.ImportGraph({path: each.imports for path, each in surveys.items()})
+    taken, roles = graph.names_taken(), {}
+    if options.moves_to_tf2:
+        found = {path: each.signs for path, each in surveys.items()}
+        for path in graph.importers_of_own("keras"):
+            found[path].found.setdefault(Sign.NEEDS_ITS_KERAS, "the project's own keras")
+        roles = project.roles(found, graph.files_loaded(), taken)
+    return {
+        path: dataclasses.replace(options, taken_by_importers=taken.get(path), role=roles.get(path))
+        for path in surveys
+    }
