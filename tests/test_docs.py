@@ -160,7 +160,8 @@ def test_a_rule_makes_the_change_that_its_page_shows(page):
         return [ast.unparse(node) for node in ast.parse(code).body]
 
     before, after = blocks(page, "python")[:2]
-    header = "" if "import *" in before else "import os\nimport tensorflow as tf\n"
+    has_imports = "import *" in before or before.startswith("import tensorflow")
+    header = "" if has_imports else "import os\nimport tensorflow as tf\n"
     actual = statements(migrate(header + before, Options(select=frozenset([page.stem]))).text)
     expected = statements(after)
     assert [line for line in actual if line in expected or "import" not in line] == expected

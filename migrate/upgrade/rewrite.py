@@ -15,7 +15,7 @@ from . import switches
 from .script import Script
 from .signs import short
 from .spelling import Spelling, can_be_imported, import_of
-from .symbols import Binding, Place, Use
+from .symbols import Binding, Use
 from .targets import REMOVED, Targets
 
 _FROM = re.compile(r"from[\s\\]+(?P<module>[\w.]+)[\s\\]+import")
@@ -51,7 +51,7 @@ class _Rewrite:
             later[statement] += self._assignments(bindings)
         switched = switches.places_to_disable_v2(script, self._targets)
         for place in switched:
-            later[place.statement].append(f"{self._write(switches.DISABLE_V2, place)}()")
+            later[place.statement].append(f"{self._spelling.write(switches.DISABLE_V2, place)}()")
 
         for statement, bindings in self._moving.items():
             found.append(self._restate(bindings, added.pop(statement, []) + later[statement]))
@@ -63,9 +63,6 @@ class _Rewrite:
         if imports := [script.after(statement, lines) for statement, lines in added.items()]:
             found[-1] = dataclasses.replace(found[-1], fix=(*found[-1].fix, *imports))
         return found
-
-    def _write(self, path: str, place: Place) -> str:
-        return self._spelling.write(path, place, place.statement.lineno)
 
     def _rename(self, use: Use) -> Finding | None:
         assert use.binding
@@ -92,7 +89,7 @@ class _Rewrite:
     def _assignments(self, bindings: list[Binding]) -> Iterator[str]:
         for binding in bindings:
             if not can_be_imported(target := self._targets.of_binding(binding)):
-                yield f"{binding.name} = {self._write(target, binding.place)}"
+                yield f"{binding.name} = {self._spelling.write(target, binding.place)}"
 
     def _restate(self, bindings: list[Binding], more: list[str]) -> Finding:
         first = bindings[0]

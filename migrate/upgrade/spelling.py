@@ -39,22 +39,26 @@ class Spelling:
             if (path := targets.of_binding(binding)) in _USUAL_NAMES
             and not binding.value
             and (path == V1 or not binding.is_borrowed)
-            and self._means_only(binding.name, path)
         ]
+        self._ambiguous = {n.name for n in self._names if not self._means_only(n.name, n.path)}
 
-    def write(self, path: str, origin: Place, line: int) -> str:
-        """The code for the path on a line that the import at `origin` serves."""
+    def write(self, path: str, origin: Place, line: int | None = None) -> str:
+        """The code for the path on a line that the import at `origin` serves, or just after it."""
         at_hand = [
-            each
-            for each in self._names
-            if is_below(path, each.path)
-            and (each.place.statement is origin.statement or _always_precedes(each.place, line))
+            n for n in self._names if is_below(path, n.path) and self._holds(n, origin, line)
         ]
         root = next(root for root in (*_USUAL_NAMES, "keras", path) if is_below(path, root))
         # Only `tf` may lead to compat.v1. `tensorflow` is there for what compat.v1 lacks.
         at_hand = [each for each in at_hand if each.path == root or each.name == "tf"]
         best = max(at_hand, key=lambda each: len(each.path)) if at_hand else self._add(root, origin)
         return best.name + path.removeprefix(best.path)
+
+    def _holds(self, name: _Name, origin: Place, line: int | None) -> bool:
+        """Whether the name is sure to stand for its path there."""
+        is_own = name.place.statement is origin.statement
+        if name.name in self._ambiguous:
+            return is_own and line is None
+        return is_own or _always_precedes(name.place, line or origin.statement.lineno)
 
     def _add(self, path: str, origin: Place) -> _Name:
         usual = _USUAL_NAMES.get(path, (path.rpartition(".")[2],))

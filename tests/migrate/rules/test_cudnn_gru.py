@@ -17,7 +17,7 @@ def test_reported_with_the_way_forward(code):
     assert known_names.is_mentioned_in(code.encode(), Options())
     [finding] = migrate(code).remaining
     assert (finding.code, finding.line, finding.fix) == ("NPU004", 2, ())
-    assert "tfnpu.CudnnCompatibleGRUCell" in finding.message
+    assert "--tf2 moves it to tfnpu.contrib.cudnn_rnn.CudnnGRU" in finding.message
 
 
 def test_namesake_is_no_finding():

@@ -17,7 +17,7 @@ def test_reported_with_the_way_forward(code):
     assert known_names.is_mentioned_in(code.encode(), Options())
     [finding] = migrate(code).remaining
     assert (finding.code, finding.line, finding.fix) == ("NPU007", 2, ())
-    assert "npu_bidirectional_dynamic_rnn" in finding.message
+    assert "--tf2 moves it to tfnpu.contrib.rnn" in finding.message
 
 
 def test_namesake_is_no_finding():

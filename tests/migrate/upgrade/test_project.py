@@ -1,0 +1,110 @@
+"""`--tf2` as a command: which files of a project change, and what the user is told."""
+
+import codecs
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.migrate.checks import TF
+from tests.migrate.project import notebook, write
+from tests.migrate.upgrade.test_rewrite import KERAS_2, OFF, OLD, RECIPE, V1
+from tfnpu_migrate.cli.command import run
+
+pytestmark = pytest.mark.usefixtures("in_empty_folder")
+
+NEW = "tf.random.set_seed(1)\n"
+EITHER = "tf.nn.dropout(x, p)\n"
+
+
+def upgrade(files, exit_code=0, flag="--tf2"):
+    """The files after the run. A second run must change nothing."""
+    for name, code in files.items():
+        write(name, code)
+    assert run([flag, "."]) == exit_code
+    result = {name: Path(name).read_bytes() for name in files}
+    run([flag, "-q", "--output-format", "json", "."])
+    assert result == {name: Path(name).read_bytes() for name in files}
+    return {name: data.decode() for name, data in result.items()}
+
+
+def test_files_follow_those_that_they_run_with(capsys):
+    files = {
+        "train.py": "import yaml\nfrom net import model\n",
+        "net/__init__.py": TF + EITHER,
+        "net/model.py": TF + "from . import config\n" + OLD,
+        "net/config.py": "import yaml\n",
+        "plot.py": "import yaml\nfrom net import config\n",
+        "other/new.py": TF + NEW,
+        "other/beside.py": TF + EITHER,
+    }
+    assert upgrade(files) == files | {
+        "train.py": KERAS_2 + files["train.py"],
+        "plot.py": KERAS_2 + files["plot.py"],
+        "net/__init__.py": RECIPE + EITHER,
+        "net/model.py": RECIPE + "from . import config\n" + OLD,
+    }
+    summary = capsys.readouterr().err
+    assert "mixes TensorFlow 1 code" in summary
+    assert "pip install 'path/to/tfnpu[tf2]'" in summary
+
+
+def test_a_file_that_imports_none_follows_its_folder():
+    assert upgrade({"a.py": TF + OLD, "tools/b.py": TF + EITHER})["tools/b.py"] == RECIPE + EITHER
+
+
+def test_a_file_between_both_versions_is_reported(capsys):
+    files = {
+        "old.py": TF + "import shared\n" + OLD,
+        "new.py": TF + "import shared\n" + NEW,
+        "shared.py": TF + EITHER,
+        "alone.py": TF + EITHER,
+    }
+    assert upgrade(files, 1) == files | {"old.py": RECIPE + "import shared\n" + OLD}
+    out, err = capsys.readouterr()
+    assert "shared.py:1:1: NPU204 this file is left alone: it runs in one process" in out
+    assert "alone.py:1:1: NPU204 this file is left alone: it may be TensorFlow 1" in out
+    assert "2 files caught between TensorFlow 1 and 2" in err
+
+
+def test_a_library_does_not_undo_eager_execution():
+    main = TF + "tf.enable_eager_execution()\nimport lib\n"
+    result = upgrade({"main.py": main, "lib.py": TF + "tf.log(x).numpy()\n"})
+    assert OFF in result["main.py"]
+    assert result["lib.py"] == KERAS_2 + V1 + "tf.log(x).numpy()\n"
+
+
+@pytest.mark.parametrize(
+    ("tie", "user"),
+    [
+        ("import keras_contrib\n", "from keras.layers import Dense\n"),
+        ("from keras.legacy import interfaces\ninterfaces.a\n", "import keras\nkeras.Model\n"),
+        (
+            "tf.contrib.layers.batch_norm\n",
+            "from tensorflow.contrib.layers import conv2d\nconv2d\n",
+        ),
+    ],
+)
+def test_a_library_moves_in_all_files_or_in_none(tie, user, capsys):
+    result = upgrade({"a.py": TF + "import b\n" + OLD + tie, "b.py": TF + user}, 1)
+    assert result["b.py"] == RECIPE + user
+    assert "in a.py; replace that, and run again" in capsys.readouterr().out
+
+
+def test_a_notebook():
+    before = notebook("%matplotlib inline\nimport numpy", "%%time\n" + TF[:-1], "tf.Session()")
+    cells = json.loads(upgrade({"a.ipynb": before}, flag="--all")["a.ipynb"])["cells"]
+    assert ["".join(cell["source"]) for cell in cells[2:]] == [
+        f"%%time\n{RECIPE}import tfnpu",
+        "tf.Session(config=tfnpu.session_config())",
+    ]
+
+
+def test_a_byte_order_mark_stays_first():
+    result = upgrade({"a.py": codecs.BOM_UTF8 + (TF + OLD).encode()})
+    assert result["a.py"] == "\ufeff" + RECIPE + OLD
+
+
+def test_python_2_names_a_converter(capsys):
+    upgrade({"a.py": TF + "print 1\n"}, 2)
+    assert "python -m fissix -w FILE" in capsys.readouterr().err
