@@ -1,5 +1,6 @@
 """The stand-ins against TensorFlow's own `dynamic_rnn` and `bidirectional_dynamic_rnn`."""
 
+import functools
 import itertools
 import logging
 
@@ -8,8 +9,9 @@ import pytest
 import tensorflow as tf
 
 from tests.markers import default_on, thorough
-from tfnpu import npu_rnn
+from tfnpu import contrib, npu_rnn
 from tfnpu._src import compat, devices
+from tfnpu._src.loop import single_call
 from tfnpu._src.verify import report
 from tfnpu._src.verify.watcher import Watcher
 
@@ -188,6 +190,28 @@ def test_a_weight_with_new_noise_at_each_step_stays_in_the_loop():
         cell = cells.BasicRNNCell(1)
         with pytest.raises(ValueError, match="keeps a tensor from its first call"):
             running(lambda: cell, engine="fused")(npu_rnn, tf.constant(X))
+
+
+def test_a_cell_keeps_the_getter_of_its_first_call():
+    def noisy(getter, *args, **kwargs):
+        return getter(*args, **kwargs) + tf.random.normal([], seed=1)
+
+    def called_once(scope, getter):
+        cell = cells.MultiRNNCell([contrib.rnn.LayerNormBasicLSTMCell(2, layer_norm=False)])
+        with v1.variable_scope(scope, custom_getter=getter):
+            cell(tf.constant(X[:, 0]), cell.zero_state(BATCH, tf.float32))
+        return cell
+
+    with harness.session_graph(False):
+        assert single_call.is_stock(called_once("plain", None), None)
+        with pytest.raises(ValueError, match="random op with a seed"):
+            running(lambda: called_once("noisy", noisy), engine="fused")(npu_rnn, tf.constant(X))
+
+
+@only_on_tf1
+def test_a_seed_in_the_activation_draws_the_same_masks(compare):
+    drop = functools.partial(v1.nn.dropout, rate=0.5, seed=3)
+    assert "seed" in compare(running(lambda: cells.BasicRNNCell(UNITS, drop)))
 
 
 @only_on_tf1

@@ -31,3 +31,11 @@ def test_variables_initializers_results_and_gradients(name):
         recorded, expected = expected, observe(name, tf.contrib)
         assert_same(recorded, expected)
     assert_same(observe(name, contrib), expected)
+
+
+@pytest.mark.skipif(not compat.TENSORFLOW_1, reason="needs tf.contrib")
+def test_a_forget_bias_of_none_is_the_default_of_the_originals_op():
+    def observed(package):
+        return cases.observe(lambda: cases.unrolled(package.rnn.LSTMBlockCell(5, None)))
+
+    assert_same(*(recordings.flattened(observed(each)) for each in (contrib, tf.contrib)))

@@ -83,7 +83,10 @@ class Snapshot:
         return [each for each in self._seen.values() if isinstance(each, compat.keras.layers.Layer)]
 
     def holds_a_seed(self) -> bool:
-        return any(slot.name.endswith("seed") and slot.saved is not None for slot in self._slots)
+        seeds = [slot.saved for slot in self._slots if slot.name.endswith("seed")]
+        partials = [each for each in self._seen.values() if isinstance(each, functools.partial)]
+        seeds += [partial.keywords.get("seed") for partial in partials]
+        return any(seed is not None for seed in seeds)
 
     def restore(self) -> None:
         for slot, _ in list(self._changed()):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from typing import Any
 
 import tensorflow as tf
@@ -21,6 +22,20 @@ def inner_layers(layer: Any) -> list[Any]:
         return list(layer._flatten_layers(recursive=False, include_self=False))
     held = getattr(layer, "_layers", [])  # Many TF1 cells never call their base's constructor.
     return [inner for inner in tf.nest.flatten(held) if isinstance(inner, keras.layers.Layer)]
+
+
+def keeps_a_custom_getter(layer: Any) -> bool:
+    """Whether a TF1 layer's own variable scope, which all its later calls enter, has a getter."""
+
+    def is_custom(getter: Any) -> bool:
+        # Private: an RNNCell adds a getter that only lists its variables, and nested scopes join
+        # their getters in a closure.
+        name = getattr(getter, "__name__", None)
+        if name == "wrapped_custom_getter":
+            return any(map(is_custom, inspect.getclosurevars(getter).nonlocals.values()))
+        return getter is not None and name != "_rnn_get_variable"
+
+    return is_custom(getattr(getattr(layer, "_scope", None), "custom_getter", None))
 
 
 def stacked_cells(cell: Any) -> list[Any] | None:

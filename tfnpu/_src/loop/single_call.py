@@ -32,6 +32,7 @@ def is_stock(cell: Any, scope: Any) -> bool:
     return (
         not (reach.reaches_users_code() or reach.holds_a_seed())
         and all(hasattr(layer, "zero_state") for layer in reach.layers())
+        and not any(map(compat.keeps_a_custom_getter, reach.layers()))
         and all(isinstance(size, (numbers.Integral, tf.compat.v1.Dimension)) for size in sizes)
     )
 

@@ -53,7 +53,7 @@ class LSTMBlockCell(_BlockCell):
 
     Args:
         num_units: The width of the output and of both parts of the state.
-        forget_bias: Added to the forget gate. Pass 0 for weights that cuDNN trained.
+        forget_bias: Added to the forget gate. None means 1. Pass 0 for weights that cuDNN trained.
         cell_clip: If positive, bounds the memory. The gradient ignores the bound.
         use_peephole: Whether the gates also read the memory.
         dtype: That of the variables. The default is the first input's.
@@ -64,7 +64,7 @@ class LSTMBlockCell(_BlockCell):
     def __init__(
         self,
         num_units: int,
-        forget_bias: float = 1.0,
+        forget_bias: float | None = 1.0,
         cell_clip: float | None = None,
         use_peephole: bool = False,
         dtype: Any = None,
@@ -72,7 +72,8 @@ class LSTMBlockCell(_BlockCell):
         name: str = "lstm_cell",
     ) -> None:
         super().__init__(reuse, dtype=dtype, name=name)
-        self._num_units, self._forget_bias = num_units, forget_bias
+        self._num_units = num_units
+        self._forget_bias = 1.0 if forget_bias is None else forget_bias
         self._cell_clip = -1 if cell_clip is None else cell_clip
         self._use_peephole = use_peephole
         # Subclasses rename the variables by updating this.
