@@ -72,8 +72,9 @@ def test_auto_never_picks_it(monkeypatch):
     monkeypatch.delenv("TFNPU_ENGINE", raising=False)
     sequences = as_sequences(tf.zeros([6, 4, 3]), None, time_major=True)
     call = Call(harness.random_cell(3, 5), sequences, tf.zeros([4, 5]), None, on_npu=False)
-    assert cudnn.obstacle(call) is None
-    assert engines.choose(call, "auto").engine != "cudnn"
+    with harness.v1.variable_scope(None, "rnn"):  # The first step turns on reuse in its scope.
+        assert cudnn.obstacle(call) is None
+        assert engines.choose(call, "auto").engine != "cudnn"
 
 
 @pytest.mark.parametrize(
