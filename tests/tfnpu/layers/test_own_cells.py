@@ -53,6 +53,11 @@ class DrawsInPython(Plain):
         return values + np.random.rand()
 
 
+class DrawsFromKerassSeed(Plain):
+    def change(self, values, training):
+        return keras.random.dropout(values, 0.3)
+
+
 class Counts(Plain):
     calls = 0
 
@@ -96,6 +101,13 @@ def stack():
     ]
 
 
+def patched():
+    cell = keras.layers.GRUCell(UNITS)
+    call = cell.call
+    cell.call = lambda x, states, training=False: call(x - tf.reduce_mean(x, 0), states)
+    return cell
+
+
 # Each cell, and whether it must take Keras's loop.
 CELLS = {
     "plain": (Plain, False),
@@ -107,6 +119,11 @@ CELLS = {
         lambda: keras.layers.GRUCell(UNITS, lambda x: tf.nn.softmax(x, 0)),
         True,
     ),
+    "tensorflows_activation_mixes_rows": (
+        lambda: keras.layers.GRUCell(UNITS, tf.nn.l2_normalize),
+        True,
+    ),
+    "patched": (patched, True),
     "mixes_rows": (MixesRows, True),
     "adds_loss": (AddsLoss, True),
     "regularized": (lambda: keras.layers.GRUCell(UNITS, activity_regularizer="l2"), True),
@@ -140,6 +157,16 @@ def test_a_loaded_lambda_is_not_taken_for_kerass_own_activation():
         return layers.SimpleRNN(UNITS, activation)
 
     assert twins.compare(make, "eager", masked=True, steps=3) == {"keras"}
+
+
+def test_a_draw_from_kerass_global_seed_leaves_later_draws_as_they_were():
+    def run(layers):
+        twins.forget_names()
+        keras.utils.set_random_seed(0)
+        outputs = layers.RNN(DrawsFromKerassSeed())(twins.X[:, :3])
+        return outputs, keras.random.normal([2]), keras.initializers.RandomNormal()([2])
+
+    twins.harness.assert_close(run(tfnpu.layers), run(keras.layers))
 
 
 def test_a_cell_that_builds_at_its_first_call_takes_our_loop_afterwards():

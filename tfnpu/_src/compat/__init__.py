@@ -32,6 +32,7 @@ from .layers import (
     keras_backend,
     narrow_mask,
     stacked_cells,
+    trial_scope,
 )
 from .legacy import (
     RefusesCellCheckpoints,
@@ -124,5 +125,6 @@ __all__ = [
     "step_of",
     "tapes_ignore",
     "traced_for_export",
+    "trial_scope",
     "with_initializers",
 ]

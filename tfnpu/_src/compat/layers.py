@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import importlib
 import inspect
-from typing import Any
+import random
+from typing import Any, Iterator
 
 import tensorflow as tf
 
@@ -13,6 +16,23 @@ from .versions import KERAS_3, TENSORFLOW_1, keras
 def keras_backend() -> str:
     """The framework that Keras runs on."""
     return keras.config.backend() if KERAS_3 else "tensorflow"
+
+
+@contextlib.contextmanager
+def trial_scope() -> Iterator[Any]:
+    """A `StatelessScope` of Keras 3 that collects losses and updates, and leaves nothing behind."""
+    # Private: the first unseeded draw makes Keras's global seed generator, from Python's `random`.
+    # One that is made in this scope has no value, and would fail every later draw.
+    state = importlib.import_module("keras.src.backend.common.global_state")
+    name = "global_seed_generator"
+    generator, python_state = state.get_global_attribute(name), random.getstate()
+    try:
+        with keras.StatelessScope(collect_losses=True, initialize_variables=False) as scope:
+            yield scope
+    finally:
+        if state.get_global_attribute(name) is not generator:
+            state.set_global_attribute(name, generator)
+            random.setstate(python_state)
 
 
 def inner_layers(layer: Any) -> list[Any]:

@@ -8,6 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from .. import compat, compiler
+from ..cells.authorship import is_users
 from ..cells.gru_cell import CudnnCompatibleGRUCell
 from ..compiler.tracing import DRAWS
 
@@ -68,7 +69,7 @@ class KerasStep:
         output = tf.zeros([tf.shape(inputs)[0], width], state[0].dtype)
         first = compiler.StepCall(inputs, state, output, state)
         # This scope catches losses and updates, which would otherwise reach a scope further out.
-        with keras.StatelessScope(collect_losses=True, initialize_variables=False) as scope:
+        with compat.trial_scope() as scope:
             trace = compiler.trace(self.cell, self, first, sequences.shape[0])
         if scope.losses or scope.state_mapping:
             raise compiler.Obstacle("the step adds a loss, updates a variable or advances a seed")
@@ -82,6 +83,10 @@ def _is_known(cell: Any) -> bool:
     layers = keras.layers
     if getattr(cell, "activity_regularizer", None) is not None:
         return False
+    # A program may have replaced `call`, on the cell or on its class.
+    namespace = getattr(getattr(cell.call, "__func__", None), "__globals__", None)
+    if namespace is None or is_users(namespace.get("__name__")):
+        return False
     if type(cell) is layers.StackedRNNCells:
         return all(map(_is_known, cell.cells))
     known = (layers.SimpleRNNCell, layers.GRUCell, layers.LSTMCell, CudnnCompatibleGRUCell)
@@ -92,6 +97,8 @@ def _is_known(cell: Any) -> bool:
 def _is_stock_activation(function: Any) -> bool:
     # Not by `__module__`: a user's lambda that Keras has loaded names one of Keras's modules.
     name = getattr(function, "__name__", "")
+    if not hasattr(keras.activations, name):  # Some of `tf.nn`, such as `l2_normalize`, mix rows.
+        return False
     return any(getattr(module, name, None) is function for module in (keras.activations, tf.nn))
 
 
