@@ -169,13 +169,15 @@ def test_a_rule_makes_the_change_that_its_page_shows(page):
 
 @needs_tf1_cells
 @pytest.mark.default_on("tf_keras", "tf115")
-def test_the_guide(reader, capfd):
-    script = Path("train.py")
+def test_the_guide(reader, capfd, monkeypatch):
+    monkeypatch.delenv("TF_USE_LEGACY_KERAS", raising=False)
     for language, code in FENCE.findall(text_of(GUIDE)):
         if language == "sh":
-            original = script.read_text().splitlines() if script.exists() else []
             for words in commands(code):
-                follow(words)
+                if words[0] == "tfnpu-migrate":
+                    script = Path(words[-1])
+                    original = script.read_text().splitlines()
+                follow(words, monkeypatch)
         elif language == "python":
             execute(code)
         elif language == "diff":
@@ -188,7 +190,7 @@ def test_the_guide(reader, capfd):
             assert verdict in capfd.readouterr().out.splitlines()
 
 
-def follow(words):
+def follow(words, monkeypatch):
     program, *arguments = words
     if program == "cp":
         shutil.copy(arguments[0].replace("path/to/tfnpu", str(ROOT)), arguments[1])
@@ -198,8 +200,10 @@ def follow(words):
         assert cli.main(arguments) == 0
     elif program == "python":
         subprocess.run([sys.executable, *arguments], check=True)
+    elif program == "export":
+        monkeypatch.setenv(*arguments[0].split("="))
     else:
-        assert program in ("pip", "export"), f"cannot run {words}"  # The stack has done these.
+        assert program == "pip", f"cannot run {words}"  # The stack has done this.
 
 
 def anchors(page):

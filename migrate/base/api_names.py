@@ -1,11 +1,16 @@
-"""Which of TensorFlow's releases have a public name. The lists are in `api_names.txt`."""
+"""Which of TensorFlow's releases have a public name. The lists are in `api_names.txt`.
+
+This module and `new_homes` also load on Python 3.7, where tests check them against old releases.
+"""
+
+from __future__ import annotations
 
 import functools
 from collections.abc import Iterator
 from pathlib import Path
 
 
-@functools.cache
+@functools.lru_cache(maxsize=1)
 def sections() -> dict[str, frozenset[str]]:
     """The full paths in each section of the file."""
     text = Path(__file__).with_suffix(".txt").read_text(encoding="utf-8")
@@ -37,7 +42,7 @@ def is_in_every_keras(path: str) -> bool:
     return path == "tensorflow.keras" or path == found or bool(found and found not in _modules())
 
 
-@functools.cache
+@functools.lru_cache(maxsize=1)
 def _modules() -> frozenset[str]:
     return frozenset(name.rpartition(".")[0] for name in sections()["keras"])
 

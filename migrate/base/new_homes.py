@@ -4,6 +4,8 @@ Paths here are written without `compat.v1`. A name is listed only if it gives th
 numbers of the original on TensorFlow 1.15, 2.6.5 and the newest release.
 """
 
+from __future__ import annotations
+
 import re
 
 from . import api_names
@@ -88,11 +90,10 @@ HOMES = {
     for new, modules, names in _MOVES
     for old in modules.split()
     for name in names.split()
-} | {
-    f"{CONTRIB}.util.constant_value": "tensorflow.get_static_value",
-    f"{CONTRIB}.framework.nest.is_sequence": "tensorflow.nest.is_nested",
-    "tensorflow.python.util.nest.is_sequence": "tensorflow.nest.is_nested",
 }
+HOMES[f"{CONTRIB}.util.constant_value"] = "tensorflow.get_static_value"
+HOMES[f"{CONTRIB}.framework.nest.is_sequence"] = "tensorflow.nest.is_nested"
+HOMES["tensorflow.python.util.nest.is_sequence"] = "tensorflow.nest.is_nested"
 _MODULES = frozenset(path.rpartition(".")[0] for path in HOMES)
 
 _OTHER_KERAS = re.compile(r"(keras|tensorflow\.(python|contrib)\.keras)(?=\.|$)")
@@ -167,7 +168,7 @@ def without_v1(path: str) -> str:
 def in_v1(path: str) -> str:
     """The path through `compat.v1`, if that has it."""
     is_public = is_below(path, "tensorflow") and not _NOT_IN_V1.match(path)
-    return V1 + path.removeprefix("tensorflow") if is_public else path
+    return path.replace("tensorflow", V1, 1) if is_public else path
 
 
 def home(path: str) -> str | None:
@@ -187,11 +188,13 @@ def is_another_keras(path: str) -> bool:
 
 def home_in_keras(path: str) -> str | None:
     """The path in `tf.keras` of a name from another Keras."""
-    if not (match := _OTHER_KERAS.match(path)):
+    match = _OTHER_KERAS.match(path)
+    if not match:
         return None
     rest = path[match.end() :]
     for inner, public in _INSIDE_KERAS:
-        if found := re.match(inner, rest):
+        found = re.match(inner, rest)
+        if found:
             rest = public + rest[found.end() :]
     public = f"tensorflow.keras{rest}"
     return public if api_names.is_in_every_keras(public) else None

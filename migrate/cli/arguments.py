@@ -56,7 +56,8 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="tfnpu-migrate",
-        description="Rewrite TensorFlow's static_rnn and cuDNN GRU code for npu_rnn, in place.",
+        description="Rewrite TensorFlow's static_rnn and cuDNN GRU code for npu_rnn, in place. "
+        "With --all, also take it to TensorFlow 2 and to any device.",
         epilog="Exits 0 when nothing is left to do, 1 when findings remain or a change is due, "
         "and 2 on a usage error or a file that could not be processed.",
         allow_abbrev=False,

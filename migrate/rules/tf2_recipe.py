@@ -37,6 +37,17 @@ x = tf.placeholder(tf.float32, [None, 5, 3])
   gets `disable_v2_behavior()`. A later call from another file would undo the switch.
 
 [The manual](../migrate.md#which-files-change) says which files count as TensorFlow 1 code.
+
+## Checkpoints of Keras's RNN layers
+
+TensorFlow 2 calls 1.15's `lstm/kernel` `lstm/lstm_cell/kernel`, and a note says so. Only what
+restores by variable name is affected. Give the `Saver` the old names:
+
+```python
+names = {re.sub("/[^/]+_cell[_0-9]*/", "/", v.op.name): v for v in layer.weights}
+others = {v.op.name: v for v in tf.global_variables() if v not in layer.weights}
+tf.train.Saver({**others, **names}).restore(session, path)
+```
 """
 
 from collections.abc import Iterator

@@ -23,11 +23,19 @@ _DEFAULTS_DIFFER = (
     "assumed that tf.keras computes what your Keras did; if that was 2.3 or later, pass "
     'recurrent_activation="sigmoid" to each LSTM and GRU, since v1 defaults to "hard_sigmoid"'
 )
+_KERAS_RNN = re.compile(r"\bkeras\.layers\.(\w+\.)?(LSTM|GRU|SimpleRNN|RNN)$")
+_NAMES_DIFFER = (
+    "TensorFlow 2 adds the cell to the variable names of Keras's RNN layers, as in "
+    "lstm/lstm_cell/kernel; to restore a tf.train.Saver checkpoint of 1.15, see --explain NPU201"
+)
 
 
 def fixes(script: Script, targets: Targets) -> list[Finding]:
     """The findings of NPU201 and NPU202. Their fixes depend on one another."""
-    return _Rewrite(script, targets).findings()
+    found = _Rewrite(script, targets).findings()
+    if found and any(_KERAS_RNN.search(use.path) for use in script.symbols.uses):
+        found[0] = dataclasses.replace(found[0], notes=(*found[0].notes, _NAMES_DIFFER))
+    return found
 
 
 class _Rewrite:

@@ -9,6 +9,7 @@ import pytest
 from tests.migrate.checks import TF
 from tests.migrate.project import notebook, write
 from tests.migrate.upgrade.test_rewrite import KERAS_2, OFF, OLD, RECIPE, V1
+from tfnpu_migrate.cli.arguments import parse
 from tfnpu_migrate.cli.command import run
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
@@ -103,6 +104,18 @@ def test_a_notebook():
 def test_a_byte_order_mark_stays_first():
     result = upgrade({"a.py": codecs.BOM_UTF8 + (TF + OLD).encode()})
     assert result["a.py"] == "\ufeff" + RECIPE + OLD
+
+
+def test_the_note_that_a_file_needs_the_flag_changes_no_exit_code(capsys):
+    write("a.py", V1 + "from tensorflow.contrib import rnn\nrnn.static_rnn(rnn.GRUCell(8), x)\n")
+    assert run(["a.py"]) == 0
+    assert "this file needs --tf2" in capsys.readouterr().out
+
+
+def test_all_is_the_three_flags():
+    assert parse(["--all", "."]).options == (
+        parse(["--dynamic-rnn", "--tf2", "--place-devices", "."]).options
+    )
 
 
 def test_python_2_names_a_converter(capsys):

@@ -179,11 +179,11 @@ def test_a_module_that_another_file_takes_stays():
     assert [finding.code for finding in migration.remaining] == ["NPU203"]
 
 
-def test_moving_a_keras_lstm_warns_of_its_default():
-    [note] = [
-        n for f in upgrade(f"{TF}{OLD}import keras\nkeras.layers.LSTM(1)").applied for n in f.notes
-    ]
-    assert "recurrent_activation" in note
+def test_moving_a_keras_lstm_warns_of_its_names_and_its_default():
+    applied = upgrade(f"{TF}{OLD}import keras\nkeras.layers.LSTM(1)").applied
+    names, default = [note for finding in applied for note in finding.notes]
+    assert "lstm/lstm_cell/kernel" in names
+    assert "recurrent_activation" in default
 
 
 def test_one_name_can_opt_out():
