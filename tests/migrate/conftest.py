@@ -10,10 +10,12 @@ pytest.register_assert_rewrite(
 # The codemod needs Python 3.10. These files do not import it, and belong on the old stacks too.
 _FOR_EVERY_PYTHON = {
     "test_dynamic_programs.py",
+    "test_api_names.py",
     "test_main.py",
     "test_placed_scripts.py",
     "test_programs.py",
     "test_random_programs.py",
+    "test_upgraded_programs.py",
 }
 
 if sys.version_info < (3, 10):
@@ -22,8 +24,8 @@ if sys.version_info < (3, 10):
 
 
 def pytest_itemcollected(item):
-    # tf_keras differs from keras3 only in Keras, which matters only to the sample programs.
-    if item.path.name != "test_programs.py":
+    # tf_keras differs from keras3 only in Keras, which matters only to code that runs.
+    if item.path.name not in ("test_api_names.py", "test_programs.py", "test_upgraded_programs.py"):
         item.add_marker(pytest.mark.default_on("keras3", "tf26", "tf115"))
 
 

@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from . import recording
 from .execution import LOOP_OPS, ROOT, assert_same_computation, run_codemod
 
 PROGRAMS = ROOT / "tests" / "data" / "programs"
@@ -58,7 +59,8 @@ def test_program_meets_its_first_line(name, migrated):
         )
 
 
-@runs_tf1_code
+# On TensorFlow 2, test_upgraded_programs.py runs these programs and more.
+@pytest.mark.default_on("keras3", "tf115")
 @pytest.mark.parametrize("name", MAY_MOVE)
 def test_same_variables_values_and_gradients(name, migrated):
     if is_unchanged(name, migrated):
@@ -66,6 +68,7 @@ def test_same_variables_values_and_gradients(name, migrated):
     skip_unless_it_runs_here(PROGRAMS / name)
     before, after = assert_same_computation(PROGRAMS / name, migrated.folder / name)
 
+    recording.assert_agrees(name, before)
     assert after.ops & LOOP_OPS
     assert not before.ops & LOOP_OPS
     assert after.static_shapes == before.static_shapes
