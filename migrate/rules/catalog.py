@@ -12,7 +12,8 @@ from .registry import RULES
 
 
 def explanations() -> dict[str, str]:
-    found = {rule.CODE: inspect.getdoc(rule) or "" for rule in (*RULES, *tf2_registry.RULES)}
+    found = {rule.CODE: inspect.getdoc(rule) or "" for rule in RULES}
+    found |= {rule.CODE: inspect.getdoc(rule) or "" for rule in tf2_registry.RULES}
     found[call_in_magic.CODE] = inspect.getdoc(call_in_magic) or ""
     return dict(sorted(found.items()))
 
