@@ -149,7 +149,7 @@ class _CudnnRNN(compat.RefusesCellCheckpoints, compat.TF1Layer):
         return tuple([cells, batch_size, self._num_units] for _ in self._step_class.state_names)
 
     def build(self, input_shape: Any) -> None:
-        if self.built:
+        if self.built:  # type: ignore[has-type]
             return
         require_sessions(self)
         shape = tf.TensorShape(input_shape)
