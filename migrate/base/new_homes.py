@@ -79,10 +79,13 @@ _MOVES = (
     ("tensorflow", "contrib.util", "make_ndarray make_tensor_proto"),
     ("tensorflow", "python.framework.ops", "IndexedSlices Tensor"),
     ("tensorflow", "python.ops.array_ops", "stack unstack"),
-    ("tensorflow", "python.ops.control_flow_ops", "Assert cond while_loop"),
+    ("tensorflow", "python.ops.control_flow_ops", "Assert case cond switch_case while_loop"),
+    ("tensorflow", "python.ops.random_ops", "random_crop"),
+    ("tensorflow.nn", "python.ops.nn", "bidirectional_dynamic_rnn dynamic_rnn raw_rnn static_rnn"),
     ("tensorflow.graph_util", "python.framework.graph_util", "convert_variables_to_constants"),
     ("tensorflow.layers", "python.layers.base", "InputSpec Layer"),
     ("tensorflow.layers", "python.layers.core", "Dense Dropout Flatten dense dropout flatten"),
+    ("tensorflow.layers", "python.layers.normalization", "BatchNormalization batch_normalization"),
     ("tensorflow.train", "pywrap_tensorflow python.pywrap_tensorflow", "NewCheckpointReader"),
 )
 HOMES = {

@@ -31,10 +31,12 @@ def survey(path: str, data: bytes, options: Options) -> Survey:
         limits.check_code_size(code)
         tree = tokens.parse(code)
         imports = import_graph.imports_in(path, code, tree)
+        found = Signs()
         if options.moves_to_tf2 and known_names.may_load_tensorflow(code):
             with limits.room_to_recurse():
-                return Survey(imports, signs.read(Symbols(tree)))
-        return Survey(imports)
+                found = signs.read(Symbols(tree))
+        found.is_script = "__main__" in code
+        return Survey(imports, found)
     except (FileError, SyntaxError):
         return Survey()  # A file that does not parse cannot run, so it imports nothing.
 

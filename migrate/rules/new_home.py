@@ -33,7 +33,7 @@ logits = layers.fully_connected(state, 2)
 - `tf`: `contrib.framework.nest`, `contrib.util`, and private names that have moved, such as
   `rnn_cell_impl.RNNCell`, `control_flow_ops.cond` and `layers.core.Dense`.
 
-Imports, aliases and base classes are followed. A name in a string is not, as in `eval`.
+Imports, aliases and base classes are followed. A name in a string, as in `eval`, is only reported.
 
 ## When a name is left alone
 

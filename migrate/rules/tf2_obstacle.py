@@ -9,12 +9,15 @@ The code is left so that it runs on 1.15, and the message gives the way forward.
   `momentum=0.999, scale=False, training=True, name="BatchNorm"` are contrib's defaults.
 - Attention, beam search, CRFs and the rarer cells. Copy their Python source from 1.15.
 - The rest of `tf.contrib`, and parts of Keras that `tf.keras` lacks. Use public functions.
+- `tf.contrib` reached through a string, as in `eval`, or through another module, as in
+  `utils.tf.contrib`. Import each name directly. This is the one case that can also fail on 1.15,
+  where `tf` has become `compat.v1`.
 - `npu_bridge`, which needs 1.15. Add `--place-devices`.
 
 Code that already copes with a missing name is not reported: that under `except ImportError` or
 `except AttributeError`, or under a test of `tf.__version__`.
 
-The modules of `tensorflow.python` are private, and only the commonest of their losses are known.
+The modules of `tensorflow.python` are private, and only the losses of the commonest are known.
 Changes in Python, NumPy and other libraries are not looked for.
 """
 
@@ -32,6 +35,7 @@ from ..upgrade.symbols import modules_of
 CODE = OBSTACLE_CODE
 
 _IN_USE = "not all its uses can be seen; import each name that you need from it directly"
+_INDIRECT = "a name that is reached like this cannot be moved; import it directly, and run again"
 
 
 def check(plan: Plan) -> Iterator[Finding]:
@@ -59,6 +63,9 @@ def _obstacles(plan: Plan) -> Iterator[tuple[Any, str, str | None]]:
             advice = _advice(plan, path)
             is_module = has_other_users and new_homes.has_moved_members(path)
             yield binding.place.statement, path, advice and (_IN_USE if is_module else advice)
+    for node, place in symbols.indirect:
+        if not place.is_guarded:
+            yield node, new_homes.CONTRIB, _INDIRECT
     if not plan.script.options.selects(ADAPTER_IMPORT_CODE):
         for place in symbols.imports:
             if not place.is_guarded and is_below(modules_of(place.statement)[0], "npu_bridge"):

@@ -38,6 +38,9 @@ x = tf.placeholder(tf.float32, [None, 5, 3])
 
 [The manual](../migrate.md#which-files-change) says which files count as TensorFlow 1 code.
 
+Notes name what Keras 2 changed regardless: the sign of the cosine loss, and the starting value of
+the optimizer `"adagrad"`. Another says that `CuDNNLSTM` still needs a GPU.
+
 ## Checkpoints of Keras's RNN layers
 
 TensorFlow 2 calls 1.15's `lstm/kernel` `lstm/lstm_cell/kernel`, and a note says so. Only what

@@ -51,12 +51,24 @@ class _Project:
             self._names[path].update(offered[name] for name in sorted(names & offered.keys()))
 
         self._own = {path: dict.fromkeys(self._names[path], path) for path in files}
+        for own in self._own.values():
+            if Sign.TF2 in own:
+                own.pop(Sign.TF1, None)  # The recipe would break its TensorFlow 2 part.
+        self._mark_eager_scripts()
         self._spread()
-        self._undecided = self._follow_folders()
+        self._near = self._follow_folders()
         self._spread()
 
     def roles(self) -> dict[str, Role]:
         return {path: self._role(path) for path in self._files}
+
+    def _mark_eager_scripts(self) -> None:
+        """Eager code is TensorFlow 2's if nothing that it imports turns eager execution on."""
+        imported = _flood(self._own, self._importers)
+        for path, own in self._own.items():
+            is_eager = Sign.TAPE in own and own.keys().isdisjoint((Sign.TF1, Sign.COMPAT, Sign.TF2))
+            if is_eager and Sign.ENABLES not in imported[path] and path not in self._importers:
+                own[Sign.TF2], self._names[path][Sign.TF2] = path, self._names[path][Sign.TAPE]
 
     def _spread(self) -> None:
         """Lets files follow those that they run with, until there is none left to follow."""
@@ -79,13 +91,20 @@ class _Project:
             return None
         if Sign.TF1 in seen:
             return Sign.TF1
-        return Sign.COMPAT if Sign.COMPAT in seen and not _is_eager(seen) else None
+        is_compat = Sign.COMPAT in seen and not _is_eager(seen)
+        return Sign.COMPAT if is_compat and not self._could_change(path) else None
+
+    def _could_change(self, path: str) -> bool:
+        """Whether its numbers depend on a version that it does not state by using the switches."""
+        names = self._names[path]
+        is_ported = Sign.DISABLES_V2 in names or Sign.DISABLES_EAGER in names
+        return Sign.TWO_MEANINGS in names and not is_ported
 
     def _follow_folders(self) -> dict[str, _Seen]:
         """Lets the files with no clear sign follow the nearest folder that has one.
 
         Returns:
-            The files whose folder has both kinds of code, with what is in there.
+            The files that cannot follow, each with the kinds of code in that folder.
         """
         folders: dict[PurePath, _Seen] = defaultdict(dict)
         unclear = []
@@ -101,9 +120,11 @@ class _Project:
         undecided = {}
         for path in unclear:
             near = next((folders[folder] for folder in _folders(path) if folder in folders), {})
-            if Sign.TF1 in near and Sign.TF2 not in near:
+            # A folder is only a hint, so it must not decide what a program computes.
+            is_safe = Sign.TWO_MEANINGS not in self._seen[path]
+            if Sign.TF1 in near and Sign.TF2 not in near and is_safe:
                 self._own[path][Sign.TF1] = near[Sign.TF1]
-            elif Sign.TF1 in near:
+            else:
                 undecided[path] = near
         return undecided
 
@@ -113,7 +134,7 @@ class _Project:
             conflict = self._conflict(path) if signs.loads_tensorflow else ""
             return Role(is_tf2=_is_tf2(seen), conflict=conflict)
         if not signs.loads_tensorflow:
-            return Role(picks_keras_2=path not in self._importers)
+            return Role(picks_keras_2=signs.is_script or path not in self._importers)
         is_ported = version is Sign.COMPAT and Sign.DISABLES_EAGER in seen
         # A later `disable_v2_behavior()` would undo what another file has turned on.
         would_undo = Sign.ENABLES in seen and Sign.ENABLES not in signs.found
@@ -127,14 +148,25 @@ class _Project:
         )
 
     def _conflict(self, path: str) -> str:
-        seen = self._seen[path]
+        seen, names, near = self._seen[path], self._names[path], self._near.get(path, {})
+        if Sign.TF1 in names and Sign.TF2 in names:
+            return (
+                f"it has both TensorFlow 1 code ({names[Sign.TF1]}) and TensorFlow 2 code "
+                f"({names[Sign.TF2]}); replace one of them, and run again"
+            )
         old = seen.get(Sign.TF1, seen.get(Sign.DISABLES_V2))
         if old is not None and Sign.TF2 in seen and old != seen[Sign.TF2]:
             return (
                 f"it runs in one process with both TensorFlow 1 code ({old}) and TensorFlow 2 code "
                 f"({self._cite(Sign.TF2, seen)}); port one of them, or keep them apart"
             )
-        if near := self._undecided.get(path):
+        is_near_old_code = Sign.COMPAT in seen or Sign.TF1 in near or Sign.COMPAT in near
+        if self._could_change(path) and is_near_old_code and not _is_tf2(seen):
+            return (
+                f"{names[Sign.TWO_MEANINGS]} gives other numbers on TensorFlow 1 and 2, and it is "
+                "not clear which the file was written for; see --explain NPU204"
+            )
+        if Sign.TF1 in near and Sign.TF2 in near:
             return (
                 f"it may be TensorFlow 1 code, like {near[Sign.TF1]}, or TensorFlow 2 code, like "
                 f"{near[Sign.TF2]}; if the first, pass it again with only the TensorFlow 1 files"

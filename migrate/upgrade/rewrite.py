@@ -11,7 +11,7 @@ from ..base.api_names import is_below
 from ..base.findings import Edit, Finding
 from ..base.new_homes import V1
 from ..base.options import NEW_HOME_CODE, RECIPE_CODE
-from . import switches
+from . import caveats, switches
 from .script import Script
 from .signs import short
 from .spelling import Spelling, can_be_imported, import_of
@@ -23,18 +23,14 @@ _DEFAULTS_DIFFER = (
     "assumed that tf.keras computes what your Keras did; if that was 2.3 or later, pass "
     'recurrent_activation="sigmoid" to each LSTM and GRU, since v1 defaults to "hard_sigmoid"'
 )
-_KERAS_RNN = re.compile(r"\bkeras\.layers\.(\w+\.)?(LSTM|GRU|SimpleRNN|RNN)$")
-_NAMES_DIFFER = (
-    "TensorFlow 2 adds the cell to the variable names of Keras's RNN layers, as in "
-    "lstm/lstm_cell/kernel; to restore a tf.train.Saver checkpoint of 1.15, see --explain NPU201"
-)
 
 
 def fixes(script: Script, targets: Targets) -> list[Finding]:
     """The findings of NPU201 and NPU202. Their fixes depend on one another."""
     found = _Rewrite(script, targets).findings()
-    if found and any(_KERAS_RNN.search(use.path) for use in script.symbols.uses):
-        found[0] = dataclasses.replace(found[0], notes=(*found[0].notes, _NAMES_DIFFER))
+    if found and script.role.moves_names:
+        notes = (*found[0].notes, *caveats.of(script))
+        found[0] = dataclasses.replace(found[0], notes=notes)
     return found
 
 

@@ -16,6 +16,8 @@ class Sign(enum.Enum):
     COMPAT = "builds graphs through compat.v1, so it may have run on either"
     TF2 = "uses a name that TensorFlow 1.15 or Keras 2 lacks"
     EAGER = "looks like eager code"
+    TWO_MEANINGS = "makes a call that TensorFlow 1 and 2 both accept, with different results"
+    TAPE = "takes gradients as eager code does"
     DISABLES_V2 = "calls disable_v2_behavior"
     DISABLES_EAGER = "calls disable_eager_execution"
     ENABLES = "turns on a part of TensorFlow 2's behaviour as it is imported"
@@ -39,6 +41,12 @@ _ONLY_TF1 = re.compile(
     r"tensorflow\.(contrib|examples)\b|keras\.(backend\.(\w+\.)?[gs]et_session|layers\.CuDNN)"
 )
 _OLD_KEYWORDS = frozenset({"keep_prob", "keep_dims", "reduction_indices", "squeeze_dims"})
+_KEEP_OLD_KEYWORDS = ("tensorflow.python", "tensorflow.raw_ops", "tensorflow.compat.v2")
+_KERAS_GATED_RNN = re.compile(r"(tensorflow\.)?keras\.layers\.(\w+\.)?(?P<kind>LSTM|GRU)(Cell)?")
+_CHANGED_DEFAULTS = {
+    "LSTM": {"recurrent_activation"},
+    "GRU": {"recurrent_activation", "reset_after"},
+}
 _KERAS_PLUGINS = re.compile(r"keras_(?!applications|preprocessing)\w+|kapre|qkeras|seq2seq")
 
 
@@ -50,6 +58,8 @@ class Signs:
     if_taken: dict[str, tuple[Sign, str]] = field(default_factory=dict)
     """The signs that count if another file takes the global of this name."""
     loads_tensorflow: bool = False
+    is_script: bool = False
+    """Whether it tests `__name__`, and so may start a process although other files import it."""
 
 
 def read(symbols: Symbols) -> Signs:
@@ -75,6 +85,7 @@ def read(symbols: Symbols) -> Signs:
         signs.loads_tensorflow = True
         for sign in _of_use(use, symbols):
             add(sign, use.path)
+    signs.loads_tensorflow |= bool(symbols.indirect)
     if signs.loads_tensorflow and "numpy" in symbols.methods:
         add(Sign.EAGER, ".numpy()")
     return signs
@@ -98,12 +109,14 @@ def _of_use(use: Use, symbols: Symbols) -> Iterator[Sign]:
     path = new_homes.without_v1(use.path)
     if not use.place.is_guarded:
         yield from _of_name(use.path)
-        if use.call and path == use.path and _has_old_arguments(path, use.call):
-            yield Sign.TF1
+        if use.call and path == use.path and (sign := _of_arguments(path, use.call)):
+            yield sign
     if _GRAPH_NAMES.match(path):
         yield Sign.COMPAT
     if path in ("tensorflow.GradientTape", "tensorflow.function"):
         yield Sign.EAGER
+    if path == "tensorflow.GradientTape":
+        yield Sign.TAPE
     if path == "tensorflow.disable_v2_behavior":
         yield Sign.DISABLES_V2
     if path == "tensorflow.disable_eager_execution":
@@ -122,15 +135,27 @@ def _of_name(path: str) -> Iterator[Sign]:
         yield Sign.TF2
 
 
-def _has_old_arguments(path: str, call: ast.Call) -> bool:
-    if not is_below(path, "tensorflow") or is_below(path, "tensorflow.python"):
-        return False
+def _of_arguments(path: str, call: ast.Call) -> Sign | None:
+    keywords = {keyword.arg for keyword in call.keywords}
+    if layer := _KERAS_GATED_RNN.fullmatch(path):
+        return None if _CHANGED_DEFAULTS[layer["kind"]] <= keywords else Sign.TWO_MEANINGS
+    if not is_below(path, "tensorflow") or is_below(path, *_KEEP_OLD_KEYWORDS):
+        return None
     if path == "tensorflow.nn.dropout" and len(call.args) > 1:
-        rate = call.args[1]
-        # TensorFlow 2 reads this argument as the share to drop.
-        if isinstance(rate, ast.Name | ast.Attribute) and "keep" in ast.unparse(rate).lower():
-            return True
-    return any(keyword.arg in _OLD_KEYWORDS for keyword in call.keywords)
+        return _of_dropout(call.args[1])
+    if path == "tensorflow.image.resize":
+        return Sign.TWO_MEANINGS
+    return Sign.TF1 if keywords & _OLD_KEYWORDS else None
+
+
+def _of_dropout(share: ast.expr) -> Sign:
+    """TensorFlow 1 reads the second argument as the share to keep, and 2 as the share to drop."""
+    match share:
+        case ast.Name(id=name) | ast.Attribute(attr=name) if "keep" in name.lower():
+            return Sign.TF1
+        case ast.BinOp(ast.Constant(1), ast.Sub(), rest) if _of_dropout(rest) is Sign.TF1:
+            return Sign.TF2
+    return Sign.TWO_MEANINGS
 
 
 def _tie(path: str) -> Sign | None:

@@ -37,7 +37,7 @@ class Spelling:
             _Name(binding.name, path, binding.place)
             for binding in script.symbols.bindings
             if (path := targets.of_binding(binding)) in _USUAL_NAMES
-            and not binding.value
+            and not (binding.value or binding.name == "*")
             and (path == V1 or not binding.is_borrowed)
         ]
         self._ambiguous = {n.name for n in self._names if not self._means_only(n.name, n.path)}

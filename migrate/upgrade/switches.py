@@ -41,10 +41,11 @@ def pick_keras_2(script: Script) -> Iterator[Finding]:
 def places_to_disable_v2(script: Script, targets: Targets) -> list[Place]:
     """The imports after which to call it, so that it runs before any other use of TensorFlow."""
     symbols = script.symbols
-    is_there = any(
-        new_homes.in_v1(new_homes.without_v1(u.path)) == DISABLE_V2 for u in symbols.uses
-    )
-    if is_there or not script.role.disables_v2:
+    calls = [u for u in symbols.uses if new_homes.in_v1(new_homes.without_v1(u.path)) == DISABLE_V2]
+    # A call in a function does not serve the code around it, unless the import is in there too.
+    scopes = {symbols.top, *(binding.place.scope for binding in symbols.bindings if binding.alias)}
+    is_there = any(call.place.scope in scopes for call in calls)
+    if is_there or (calls and not script.role.imports_v1) or not script.role.disables_v2:
         return []
     bindings = [
         binding

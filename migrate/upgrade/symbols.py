@@ -2,19 +2,21 @@
 
 import ast
 import builtins
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ..base import new_homes
-from ..base.api_names import is_below
+from ..base.api_names import is_below, listed
 
 Import = ast.Import | ast.ImportFrom
 
 _PACKAGES = ("tensorflow", "tensorflow_estimator", "keras", "tf_keras", "tf_slim", "tfnpu")
 _ROOTS = (new_homes.V1, "tensorflow")
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+_CONTRIB_AS_TEXT = re.compile(r"(tf|tensorflow)\.contrib\b\S*")
 _NOT_NODES = frozenset({"ctx", "op", "ops", "type_comment", "attr", "arg", "name", "names"})
 
 
@@ -84,6 +86,7 @@ class Symbols:
         bindings: Those that stand for something of TensorFlow's. A star import is named `*`.
         uses: The uses of those.
         methods: The names of all the methods that the file calls with no argument.
+        indirect: Where it reaches `tf.contrib` through a string or another module's `tf`.
         unbound: The names that it reads, and that neither it nor Python defines.
     """
 
@@ -91,6 +94,7 @@ class Symbols:
         self.tree = tree
         self.top = Scope()
         self.imports: list[Place] = []
+        self.indirect: list[tuple[ast.expr, Place]] = []
         self.methods: set[str] = set()
         self.by_name: dict[str, list[Binding]] = defaultdict(list)
         self._reads: dict[str, list[Use]] = defaultdict(list)
@@ -160,6 +164,12 @@ class Symbols:
                     use.call = node
                 if type(node.func) is ast.Attribute and not node.args:
                     self.methods.add(node.func.attr)
+                match node:
+                    case ast.Call(ast.Name("getattr"), [ast.Name("tf"), ast.Constant("contrib")]):
+                        self.indirect.append((node, place))
+            elif kind is ast.Constant:
+                if type(node.value) is str and _CONTRIB_AS_TEXT.fullmatch(node.value):
+                    self.indirect.append((node, place))
             elif kind is ast.Lambda:
                 inner = place._replace(scope=Scope(place.scope))
                 self._parameters(node.args, place, inner)
@@ -170,12 +180,14 @@ class Symbols:
                 parts = [value for name, value in ast.iter_fields(node) if name != "generators"]
                 inner = place._replace(scope=Scope(place.scope))
                 self._expression([first.target, first.ifs, others, parts], inner)
-            elif kind is not ast.Constant and isinstance(node, ast.AST):
+            elif isinstance(node, ast.AST):
                 pending += [getattr(node, name) for name in kind._fields if name not in _NOT_NODES]
 
     def _dotted(self, node: Any, place: Place) -> Use | None:
         nodes = [node]
         while type(node) is ast.Attribute:
+            if node.attr == "contrib" and getattr(node.value, "attr", "") == "tf":
+                self.indirect.append((node, place))
             node = node.value
             nodes.append(node)
         if type(node) is not ast.Name:
@@ -222,7 +234,7 @@ class Symbols:
             borrowed.path, borrowed.is_borrowed = "tensorflow", True
         for name in self._reads if any(star.path for star in stars) else ():
             if uses := self._visible(name, []):
-                givers = (s for s in stars if new_homes.home(f"{s.path}.{name}"))
+                givers = (s for s in stars if s.path and _is_given(f"{s.path}.{name}", uses))
                 if star := next(givers, None):
                     for use in uses:
                         use.binding, use.path = star, f"{star.path}.{name}{use.rest}"
@@ -275,6 +287,12 @@ def modules_of(node: ast.stmt) -> list[str]:
     if isinstance(node, ast.ImportFrom):
         return ["." * node.level + (node.module or "")]
     return [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+
+
+def _is_given(path: str, uses: list[Use]) -> bool:
+    """Whether a star import is known to give the name, which matters only if that has to move."""
+    is_old = any(listed(path + use.rest, "tf1_only") for use in uses)
+    return is_old or path == new_homes.CONTRIB or bool(new_homes.home(path))
 
 
 def _lookup(name: str, start: Scope) -> list[Binding]:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..base import new_homes
-from ..base.api_names import is_below
+from ..base.api_names import is_below, listed
 from ..base.new_homes import V1
 from ..base.options import NEW_HOME_CODE, RECIPE_CODE
 from .script import Script
@@ -52,7 +52,9 @@ class Targets:
             return path
         if home := new_homes.home(path):
             return new_homes.in_v1(home) if script.allows(NEW_HOME_CODE, node) else path
-        is_v1 = path != written or (follows_recipe and script.role.imports_v1)
+        # Code that tests the version may use a name that only TensorFlow 2 has.
+        means_v1 = script.role.imports_v1 and not listed(path, "tf2_only")
+        is_v1 = path != written or (follows_recipe and means_v1)
         path = (follows_recipe and new_homes.home_in_keras(path)) or path
         return new_homes.in_v1(path) if is_v1 else path
 
@@ -64,7 +66,7 @@ class Targets:
             # What compat.v1 lacks needs a name for the whole package. That is never `tf`, which
             # another file's star import could replace.
             needs_all = any(not is_below(wish, V1) for _, wish in wishes)
-            return path if needs_all and binding.name != "tf" else target
+            return path if needs_all and binding.name not in ("tf", "*") else target
         if is_below(new_homes.in_v1(new_homes.without_v1(path)), V1):  # A public name.
             return target
         if any(wish == new_homes.without_v1(use.path) for use, wish in wishes):

@@ -48,6 +48,12 @@ def test_the_names_of_keras_can_be_imported():
         assert hasattr(importlib.import_module(module), name), path
 
 
+@on_1_15
+def test_the_private_names_that_are_gone_were_there():
+    private = [path for path in api_names.sections()["gone"] if ".python." in path]
+    assert private and [path for path in private if find(path) is None] == []
+
+
 def test_every_new_home_exists():
     homes = map(new_homes.in_v1, set(new_homes.HOMES.values()))
     assert [path for path in homes if find(path) is None] == []

@@ -16,6 +16,7 @@ pytestmark = pytest.mark.usefixtures("in_empty_folder")
 
 NEW = "tf.random.set_seed(1)\n"
 EITHER = "tf.nn.dropout(x, p)\n"
+SAME = "tf.matmul(a, b)\n"
 
 
 def upgrade(files, exit_code=0, flag="--tf2"):
@@ -51,7 +52,57 @@ def test_files_follow_those_that_they_run_with(capsys):
 
 
 def test_a_file_that_imports_none_follows_its_folder():
-    assert upgrade({"a.py": TF + OLD, "tools/b.py": TF + EITHER})["tools/b.py"] == RECIPE + EITHER
+    assert upgrade({"a.py": TF + OLD, "tools/b.py": TF + SAME})["tools/b.py"] == RECIPE + SAME
+
+
+@pytest.mark.parametrize(
+    "call",
+    [EITHER, "tf.keras.layers.GRU(3, reset_after=True)\n", "tf.image.resize(x, size)\n"],
+)
+@pytest.mark.parametrize(
+    ("neighbour", "own"),
+    [
+        (TF + OLD, ""),
+        (RECIPE + OLD, ""),
+        (RECIPE + "import b\n" + OLD, ""),
+        ("", "tf.compat.v1.placeholder(x)\n"),
+    ],
+    ids=["folder", "folder of an earlier run", "importer of an earlier run", "compat.v1"],
+)
+def test_a_guess_does_not_decide_what_a_call_means(neighbour, own, call, capsys):
+    assert upgrade({"a.py": neighbour, "b.py": TF + own + call}, 1)["b.py"] == TF + own + call
+    assert f"left alone: {call.partition('(')[0]} gives other numbers" in capsys.readouterr().out
+
+
+def test_both_ways_to_say_what_a_call_means():
+    by_name = "tf.nn.dropout(x, rate=p), tf.keras.layers.LSTM(3, recurrent_activation=f)\n"
+    result = upgrade({"a.py": TF + OLD, "b.py": V1 + EITHER, "c.py": TF + by_name})
+    assert (result["b.py"], result["c.py"]) == (RECIPE + EITHER, RECIPE + by_name)
+
+
+@pytest.mark.parametrize("new", [NEW, "tf.nn.dropout(x, 1 - (self.keep_prob))\n"])
+def test_a_file_with_both_versions_is_reported(new, capsys):
+    files = {"a.py": TF + OLD + new}
+    assert upgrade(files, 1) == files
+    assert "it has both TensorFlow 1 code (tf.placeholder)" in capsys.readouterr().out
+
+
+def test_an_eager_script_does_not_follow_an_old_library():
+    main = TF + "import lib\ntf.GradientTape()\n"
+    assert upgrade({"main.py": main, "lib.py": TF + OLD}, 1)["main.py"] == main
+    lib = TF + "tf.enable_eager_execution()\n"
+    assert V1 in upgrade({"main.py": main, "lib.py": lib})["main.py"]
+
+
+def test_a_script_that_is_also_imported_picks_keras_2():
+    train = "import hub, model\nif __name__ == '__main__': model.run()\n"
+    result = upgrade({"train.py": train, "sweep.py": "import train\n", "model.py": TF + OLD})
+    assert result["train.py"] == KERAS_2 + train
+
+
+def test_contrib_through_another_files_tf_is_reported(capsys):
+    upgrade({"a.py": TF + OLD, "b.py": "import a\na.tf.contrib.rnn.GRUCell\n"}, 1)
+    assert "b.py:4:1: NPU203 tf.contrib" in capsys.readouterr().out
 
 
 def test_a_file_between_both_versions_is_reported(capsys):
@@ -59,7 +110,7 @@ def test_a_file_between_both_versions_is_reported(capsys):
         "old.py": TF + "import shared\n" + OLD,
         "new.py": TF + "import shared\n" + NEW,
         "shared.py": TF + EITHER,
-        "alone.py": TF + EITHER,
+        "alone.py": TF + SAME,
     }
     assert upgrade(files, 1) == files | {"old.py": RECIPE + "import shared\n" + OLD}
     out, err = capsys.readouterr()

@@ -31,6 +31,8 @@ def upgrade(text, codes=TF2_CODES, **options):
         ("tf.contrib.rnn.GRUCell(1)", "tf.nn.rnn_cell.GRUCell(1)"),
         ("class A(tf.contrib.rnn.RNNCell): pass", "class A(tf.nn.rnn_cell.RNNCell): pass"),
         ("tf.compat.v1.nn.relu", "tf.nn.relu"),
+        ("def f(): tf.disable_v2_behavior()", "def f(): tf.disable_v2_behavior()"),
+        ("from tensorflow.python.ops import control_flow_ops as c\nc.case", "tf.case"),
         ("é = 'ü', f'{tf.contrib.rnn.GRUCell}'", "é = 'ü', f'{tf.nn.rnn_cell.GRUCell}'"),
         ("def f(tf): tf.contrib.rnn.GRUCell", "def f(tf): tf.contrib.rnn.GRUCell"),
         ("[tf.contrib.a for tf in b]", "[tf.contrib.a for tf in b]"),
@@ -122,6 +124,8 @@ def test_a_function_that_imports_tensorflow_gets_the_switch():
         TF + "tf.compat.v1.Session(config=tf.compat.v1.ConfigProto())\n",
         TF + "try:\n    tf.set_random_seed(1)\nexcept AttributeError:\n    pass\n",
         TF + "with tf.GradientTape():\n    tf.compat.v1.get_variable('a')\n",
+        TF + "tf.raw_ops.Sum(input=x, axis=1, keep_dims=True)\n",
+        TF + "tf.keras.layers.GRU(3)\n",
         "import keras\nkeras.ops.sum(x)\n",
         TF + OLD + "# tfnpu-migrate: noqa\n",
     ],
@@ -146,6 +150,10 @@ def test_code_that_was_ported_keeps_the_meaning_of_its_names():
         ("from tensorflow.contrib import rnn\ngetattr(rnn, name)", "contrib.rnn", "1.15"),
         ("from tensorflow.contrib import rnn\nrnn = rnn.GRUCell(1)", "contrib.rnn", "directly"),
         ("from keras.utils import conv_utils", "conv_utils", "public name"),
+        ("eval('tf.contrib.rnn.' + name)", "tf.contrib", "import it directly"),
+        ("import_module(f'tensorflow.contrib.{name}')", "tf.contrib", "import it directly"),
+        ("getattr(tf, 'contrib')", "tf.contrib", "import it directly"),
+        ("from tensorflow.python.framework.tensor_shape import scalar", "scalar", "1.15"),
         ("from npu_bridge.npu_init import *", "npu_bridge", "--place-devices"),
     ],
 )
@@ -184,6 +192,35 @@ def test_moving_a_keras_lstm_warns_of_its_names_and_its_default():
     names, default = [note for finding in applied for note in finding.notes]
     assert "lstm/lstm_cell/kernel" in names
     assert "recurrent_activation" in default
+
+
+@pytest.mark.parametrize(
+    ("code", "words"),
+    [
+        ("tf.keras.losses.CosineSimilarity()", "opposite sign"),
+        ("model.compile(loss='cosine_proximity')", "opposite sign"),
+        ("model.compile('adagrad')", "initial_accumulator_value=0.0"),
+        ("tf.keras.layers.CuDNNLSTM(3)", "needs a GPU"),
+    ],
+)
+def test_what_the_recipe_cannot_keep_gets_a_note(code, words):
+    [note] = [note for finding in upgrade(TF + OLD + code).applied for note in finding.notes]
+    assert words in note
+
+
+def test_a_star_import_of_tensorflow():
+    text = upgrade("from tensorflow import *\nplaceholder(x), contrib.rnn.GRUCell\n").text
+    assert text == (
+        f"{KERAS_2}from tensorflow.compat.v1 import *\n{V1}{OFF}"
+        "placeholder(x), tf.nn.rnn_cell.GRUCell\n"
+    )
+
+
+def test_a_branch_for_tensorflow_2_keeps_its_names():
+    branch = "if tf.__version__ >= '2':\n    {}.random.set_seed(1)\n"
+    assert upgrade(TF + OLD + branch.format("tf")).text == (
+        f"{KERAS_2}{V1}import tensorflow\n{OFF}{OLD}{branch.format('tensorflow')}"
+    )
 
 
 def test_one_name_can_opt_out():
