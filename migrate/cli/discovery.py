@@ -69,7 +69,7 @@ class Finder:
             subfolders = []
             for entry in entries:
                 is_folder = entry.is_dir(follow_symlinks=False)
-                if not is_folder and not entry.name.endswith((".py", ".ipynb")):
+                if not is_folder and not entry.name.lower().endswith((".py", ".ipynb")):
                     continue
                 path = os.path.join(shown, entry.name)
                 absolute = entry.path + os.sep if is_folder else entry.path

@@ -14,9 +14,8 @@ from ..base.options import Options
 
 _QUOTED_NAME_OR_F_STRING = re.compile(r"""\w*['"]+[\w.]+['"]+\Z|[rR]?[fF]""")
 _PYTHON_2_ERROR = re.compile("Missing paren|multiple exception types|leading zeros")
-_PYTHON_2_HINT = (
-    " (Python 2 code has to be converted first: pip install fissix && python -m fissix -w FILE)"
-)
+_CONVERT_SCRIPT = "pip install fissix && python -m fissix -w FILE"
+_CONVERT_NOTEBOOK = 'pip install fissix jupytext && jupytext --pipe "python -m fissix -wn {}" FILE'
 
 
 def tokens(text: str) -> Iterator[tokenize.TokenInfo]:
@@ -54,12 +53,18 @@ def _parse(text: str) -> ast.Module:
 
 
 def parse(text: str, where: str = "") -> ast.Module:
-    """Raises FileError, with Python's own message, unless the text parses."""
+    """Raises FileError, with Python's own message, unless the text parses.
+
+    `where` names the cell, if the text is from a notebook.
+    """
     try:
         return _parse(text)
     except SyntaxError as error:
         line = f" line {error.lineno}" if error.lineno else ""
-        hint = _PYTHON_2_HINT if _PYTHON_2_ERROR.search(error.msg) else ""
+        hint = ""
+        if _PYTHON_2_ERROR.search(error.msg):
+            command = _CONVERT_NOTEBOOK if where else _CONVERT_SCRIPT
+            hint = f" (Python 2 code has to be converted first: {command})"
         raise FileError(f"cannot parse{where}{line}: {error.msg}{hint}") from error
     except ValueError as error:
         raise FileError(f"cannot parse{where}: {error}") from error

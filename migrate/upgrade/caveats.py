@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from .script import Script
 
-# Each row: a pattern for the path of a name or for a word that Keras's `compile` takes, and the note.
+# Each row: a pattern for a name's path or for a word that Keras's `compile` takes, and the note.
 _CAVEATS = (
     (
         r".*\bkeras\.layers\.(\w+\.)?(LSTM|GRU|SimpleRNN|RNN)",

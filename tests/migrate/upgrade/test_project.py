@@ -172,3 +172,12 @@ def test_all_is_the_three_flags():
 def test_python_2_names_a_converter(capsys):
     upgrade({"a.py": TF + "print 1\n"}, 2)
     assert "python -m fissix -w FILE" in capsys.readouterr().err
+
+
+def test_a_python_2_notebook_names_a_converter_that_reads_notebooks(capsys):
+    upgrade({"a.ipynb": notebook(TF + "print 1")}, 2)
+    assert 'jupytext --pipe "python -m fissix -wn {}" FILE' in capsys.readouterr().err
+
+
+def test_a_search_finds_an_extension_in_capitals():
+    assert upgrade({"TRAIN.PY": TF + OLD})["TRAIN.PY"] == RECIPE + OLD
