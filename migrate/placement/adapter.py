@@ -41,7 +41,7 @@ class Uses:
     reexports: dict[Import, set[str]] = field(default_factory=lambda: defaultdict(set))
     """For each star import, the names that it re-exports from other packages, such as `os`."""
     unexplained: set[str] = field(default_factory=set)
-    """Unbound names that are assumed to come from another star import."""
+    """Unbound names that Huawei's star import is not known to give."""
 
 
 def imports_in(module: Module) -> list[Import]:
@@ -124,7 +124,6 @@ def _tie(module: Module, found: Uses, read: cst.Name) -> None:
 
 
 def _add_star_uses(module: Module, stars: list[Import], taken: frozenset[str], found: Uses) -> None:
-    others = [star for star in module.names.star_imports if star not in stars]
     # We know the contents of `npu_init`, but not those of Huawei's other modules.
     is_all_known = all(reexported_path(star, "os") for star in stars)
     for read in _global_reads(module):
@@ -138,7 +137,7 @@ def _add_star_uses(module: Module, stars: list[Import], taken: frozenset[str], f
             if any(_may_see(module, read, star) for star in stars):
                 _tie(module, found, read)
         elif is_unbound and name not in _ALWAYS_BOUND and not module.is_name_in_a_magic(read):
-            if others and is_all_known:
+            if is_all_known:
                 found.unexplained.add(name)
             else:
                 _tie(module, found, read)

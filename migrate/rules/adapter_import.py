@@ -33,8 +33,8 @@ The report lists the names that tie the file to an NPU. Replace them by hand, an
 
 - Any name from the adapter that no other rule replaces. One is `npu_ops.dropout`, whose results
   differ from those of `tf.nn.dropout`.
-- A name that the file never defines, and so may get from Huawei's star import. If the file has a
-  second star import, only the names known to be Huawei's count, and a note lists the rest.
+- A name that the file never defines, and so may get from a star import of Huawei's. For `npu_init`,
+  only the names known to be there count, and a note lists the rest.
 - A name of either kind that another file imports from this one. Only the files of the same run are
   seen, so pass the whole project.
 """
@@ -86,25 +86,43 @@ def _removal(
 ) -> Finding:
     tree = module.tree
     fix = [editing.replace_statement(tree, switch, _DISABLE_V2) for switch in switches]
-    is_placed, supplies = False, False
+    placed: list[cst.CSTNode] = []  # The blocks whose later code runs after `place_sessions()`.
+    needs, supplies = False, False
     for node in going:
         statements = _direct_imports(module, node, uses)
+        is_placed = any(tree.contains(block, node) for block in placed)
         if (switches or adapter.is_for_sessions(node)) and not is_placed:
-            if not needed_imports.is_imported(module, "tfnpu", tree.line(node)):
+            placed.append(tree.parent(tree.parent(node)))
+            at_top = placed[-1] is tree.root
+            if not at_top and module.planned and _follows_tensorflow(module, node):
+                needs = True  # One import at the top level then serves the other fixes too.
+            elif not needed_imports.is_imported(module, "tfnpu", tree.line(node)):
                 statements.append(needed_imports.import_line(module, "tfnpu"))
             statements.append(f"{needed_imports.name_for(module, 'tfnpu')}.place_sessions()")
-            is_placed = tree.parent(tree.parent(node)) is tree.root
-            supplies |= is_placed and tree.line(node) < _first_fixed_line(module)
+            supplies |= at_top and tree.line(node) < _first_fixed_line(module)
         fix.append(_replace(module, node, statements))
 
     notes = []
     if uses.unexplained:
         names = sorted(uses.unexplained)
         listed = ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
-        notes.append(f"assumed that another star import, and not Huawei's, gives {listed}")
+        notes.append(f"assumed that Huawei's star import is not what gives {listed}")
     message = "the adapter's import can go: nothing ties the file to an NPU"
     finding = module.finding(going[0], CODE, message, tuple(fix), notes=tuple(notes))
-    return dataclasses.replace(finding, supplies=("tfnpu",) if supplies else ())
+    return dataclasses.replace(
+        finding, needs=("tfnpu",) if needs else (), supplies=("tfnpu",) if supplies else ()
+    )
+
+
+def _follows_tensorflow(module: Module, node: adapter.Import) -> bool:
+    """Whether the top level has loaded TensorFlow by then, so that importing tfnpu does not."""
+    tree = module.tree
+    return any(
+        tree.parent(tree.parent(earlier)) is tree.root
+        and tree.span(earlier) < tree.span(node)
+        and any(path.startswith("tensorflow") for _, path in imported_names(earlier))
+        for earlier in tree.all(cst.Import)
+    )
 
 
 def _first_fixed_line(module: Module) -> int:

@@ -55,7 +55,7 @@ def test_goes(before, after):
     [
         (STAR + "npu_ops.dropout(1, 0.5)\nNPUEstimator()\n", "NPUEstimator, npu_ops.dropout"),
         (STAR + OPS + "def f(x):\n    return npu_ops.dropout(x)\n", "npu_ops.dropout"),
-        (STAR + "from_a_newer_release()\n", "from_a_newer_release"),
+        (STAR + "npu_of_a_newer_release()\n", "npu_of_a_newer_release"),
         (STAR + "from mine import *\nget_rank_size(mine_too)\n", "get_rank_size"),
         ("import util\n" + STAR + "util.set_value()\n", "util.set_value"),
         ("from npu_bridge.hccl.hccl_ops import *\nfrom a import *\nallreduce()\n", "allreduce"),
@@ -71,6 +71,21 @@ def test_says_what_it_leaves_to_another_star_import():
     migration = place(STAR + "from mine import *\nload(inputs, os.sep)\n")
     assert migration.text.startswith("import os\n" + PLACED + "from mine import *\n")
     assert migration.applied[0].notes[0].endswith("gives inputs, load")
+
+
+def test_an_undefined_name_is_not_blamed_on_the_adapter():
+    migration = place(STAR + "def unused():\n    return xrange(3)\n")
+    assert migration.text.startswith(PLACED) and migration.remaining == []
+    assert migration.applied[0].notes[0].endswith("gives xrange")
+
+
+def test_two_imports_in_one_block_place_the_sessions_once():
+    guarded = f"if npu:\n    {OPS}    from npu_bridge.hccl import hccl_ops\n"
+    assert placed(guarded) == "if npu:\n    import tfnpu\n    tfnpu.place_sessions()\n"
+    assert placed(TF + guarded + "tf.Session()\n") == (
+        f"{TF}{TFNPU}if npu:\n    tfnpu.place_sessions()\n"
+        "tf.Session(config=tfnpu.session_config())\n"
+    )
 
 
 def test_keeps_what_other_files_take():
