@@ -9,6 +9,7 @@ import libcst as cst
 from ..base import known_names
 from ..base.findings import Edit, Finding
 from ..base.options import Options
+from ..base.project_facts import ALONE, ProjectFacts
 from .flow import Flow
 from .names import Names
 from .syntax import Tree
@@ -23,12 +24,17 @@ class Module:
     """A Python file, or a notebook's code cells joined, with the offsets at which they start."""
 
     def __init__(
-        self, text: str, options: Options = _DEFAULTS, cell_starts: Sequence[int] = ()
+        self,
+        text: str,
+        options: Options = _DEFAULTS,
+        cell_starts: Sequence[int] = (),
+        facts: ProjectFacts = ALONE,
     ) -> None:
         self.tree = Tree(text)
         self.names = Names(self.tree)
         self.options = options
         self.cell_starts = cell_starts
+        self.facts = facts
         self.planned: list[Edit] = []
         """The fixes of the rules that have run so far."""
         self._answers: dict[Hashable, object] = {}

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 from .options import Options
+from .project_facts import ALONE, ProjectFacts
 
 
 @dataclass(frozen=True)
@@ -152,7 +153,7 @@ def may_load_tensorflow(text: str) -> bool:
     return any(word in text for word in ("tf.", *_LOADERS))
 
 
-def is_mentioned_in(data: bytes, options: Options) -> bool:
+def is_mentioned_in(data: bytes, options: Options, facts: ProjectFacts = ALONE) -> bool:
     """Whether the file mentions any name that a selected rule looks for, apart from `--tf2`'s.
 
     A file that does not cannot have a finding, since even an alias spells the name out once.
@@ -162,6 +163,6 @@ def is_mentioned_in(data: bytes, options: Options) -> bool:
         return True
     if options.places_devices:
         # A file that others import is an entry script only if it tests `__name__`.
-        is_library = options.taken_by_importers is not None
+        is_library = facts.is_imported
         names += [*ADAPTERS, *(_PLACED_IN_LIBRARIES if is_library else ("tensorflow", "keras"))]
     return any(name.encode() in data for name in names)

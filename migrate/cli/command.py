@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from ..base.errors import FileError
-from ..base.options import Options
+from ..base.project_facts import ALONE, ProjectFacts
 from ..pipeline import survey
 from ..pipeline.outcome import Outcome, may_matter
 from . import arguments, files, workers
@@ -57,7 +57,7 @@ def _run_on_stdin(args: argparse.Namespace, report: Report) -> None:
     except FileError as error:
         report.file_failed(name, str(error))
         return
-    result = workers.attempt(name, args.options, data)
+    result = workers.attempt(name, args.options, ALONE, data)
     if not args.dry_run:
         # Editors replace their buffer with our output, so on failure we echo the input.
         report.write(result.change.after if isinstance(result, Outcome) and result.change else data)
@@ -68,16 +68,16 @@ def _run_on_files(args: argparse.Namespace, report: Report) -> None:
     finder = Finder(args.exclude, not args.no_gitignore, report.file_failed, report.skipped)
     found = report.progress(finder.find(args.paths), "searching", total=None)
     if args.options.places_devices or args.options.moves_to_tf2:
-        options = _survey(list(found), args, report)
-        found = iter(options)
+        facts = _survey(list(found), args, report)
+        found = iter(facts)
     else:
-        options = defaultdict(lambda: args.options)
+        facts = defaultdict(lambda: ALONE)
 
     chosen = {}
     for path in found:
         try:
-            if may_matter(files.read(path), options[path]):
-                chosen[path] = options[path]
+            if may_matter(files.read(path), args.options, facts[path]):
+                chosen[path] = args.options, facts[path]
             else:
                 report.file_unchanged(path)
         except FileError as error:
@@ -93,18 +93,20 @@ def _run_on_files(args: argparse.Namespace, report: Report) -> None:
         _report_result(report, path, result, args)
 
 
-def _survey(paths: list[str], args: argparse.Namespace, report: Report) -> dict[str, Options]:
-    """Reads the whole project, and returns the options for each file that could be read."""
+def _survey(paths: list[str], args: argparse.Namespace, report: Report) -> dict[str, ProjectFacts]:
+    """Reads the whole project, and returns the facts for each file that could be read."""
     surveys = {}
-    results = workers.run_all(workers.attempt_survey, dict.fromkeys(paths, args.options), args.jobs)
+    results = workers.run_all(
+        workers.attempt_survey, dict.fromkeys(paths, (args.options,)), args.jobs
+    )
     for path, result in report.progress(results, "reading", total=len(paths)):
         if isinstance(result, FileError):
             report.file_failed(path, str(result))
         else:
             surveys[path] = result
-    options = survey.options_for_each(surveys, args.options)
-    report.roles({path: each.role for path, each in options.items() if each.role})
-    return options
+    facts = survey.facts_for_each(surveys, args.options)
+    report.roles({path: each.role for path, each in facts.items() if each.role})
+    return facts
 
 
 def _report_result(

@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TextIO, TypeVar
 
-from ..base.options import ADAPTER_IMPORT_CODE, MIXED_CODE, OBSTACLE_CODE, TF2_CODES, Role
+from ..base.options import ADAPTER_IMPORT_CODE, MIXED_CODE, OBSTACLE_CODE, TF2_CODES
+from ..base.project_facts import Role
 from ..pipeline.outcome import Entry
 from . import output_formats
 

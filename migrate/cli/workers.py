@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from ..base.errors import FileError
 from ..base.options import Options
+from ..base.project_facts import ProjectFacts
 from ..pipeline.outcome import Outcome, examine
 from ..pipeline.survey import Survey, survey
 from . import files
@@ -19,12 +20,14 @@ Result = TypeVar("Result")
 _FILES_WORTH_A_PROCESS = 4
 
 
-def attempt(path: str, options: Options, data: bytes | None = None) -> Outcome | FileError:
+def attempt(
+    path: str, options: Options, facts: ProjectFacts, data: bytes | None = None
+) -> Outcome | FileError:
     """Examines the file, or `data` under its name."""
     try:
         with _collector_paused():
             content = files.read(path) if data is None else data
-            return examine(content, path.lower().endswith(".ipynb"), options)
+            return examine(content, path.lower().endswith(".ipynb"), options, facts)
     except FileError as error:
         return error
     except Exception as error:  # A bug that one file triggers must not end the run.
@@ -42,12 +45,12 @@ def attempt_survey(path: str, options: Options) -> Survey | FileError:
 
 
 def run_all(
-    task: Callable[[str, Options], Result], paths: Mapping[str, Options], jobs: int | None
+    task: Callable[..., Result], paths: Mapping[str, tuple[object, ...]], jobs: int | None
 ) -> Iterator[tuple[str, Result | FileError]]:
-    """Runs the task on each path with its options, and yields the results in the same order."""
+    """Runs the task on each path with its other arguments. Yields the results in order."""
     jobs = min(jobs or min(_cores(), len(paths) // _FILES_WORTH_A_PROCESS), len(paths))
     if jobs < 2:
-        yield from ((path, task(path, options)) for path, options in paths.items())
+        yield from ((path, task(path, *more)) for path, more in paths.items())
         return
 
     from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
@@ -56,7 +59,7 @@ def run_all(
     try:
         # Start the largest files first, so that none is left running alone at the end.
         by_size = sorted(paths, key=_size, reverse=True)
-        futures = {path: pool.submit(task, path, paths[path]) for path in by_size}
+        futures = {path: pool.submit(task, path, *paths[path]) for path in by_size}
         for path in paths:
             try:
                 yield path, futures.pop(path).result()

@@ -10,6 +10,7 @@ from ..base.errors import FileError
 from ..base.findings import Edit, Finding, apply_edits
 from ..base.options import Options
 from ..base.positions import Lines, Shift, compose, inverse
+from ..base.project_facts import ALONE, ProjectFacts
 from . import phases
 
 _MOST_PHASES = 8
@@ -31,26 +32,34 @@ class Migration:
     """The findings with no fix, or an unsafe one that was not applied, in the new text."""
 
 
-def migrate(text: str, options: Options = _DEFAULTS, cell_starts: Sequence[int] = ()) -> Migration:
+def migrate(
+    text: str,
+    options: Options = _DEFAULTS,
+    cell_starts: Sequence[int] = (),
+    facts: ProjectFacts = ALONE,
+) -> Migration:
     """Applies the fixes, and checks that the result parses and needs no further one.
 
     Args:
         text: A Python file, or a notebook's code cells joined.
         options: The user's choices.
         cell_starts: For a notebook, the offsets in `text` at which its cells begin.
+        facts: What is known about the rest of the project.
 
     Raises:
         FileError: The text is not Python, or the result fails a check.
     """
     limits.check_code_size(text)
     with limits.room_to_recurse():
-        if options.moves_to_tf2 and not options.role:
-            options = dataclasses.replace(options, role=phases.role_alone(text))
-        migration = _migrate(text, options, cell_starts)
+        if options.moves_to_tf2 and not facts.role:
+            facts = dataclasses.replace(facts, role=phases.role_alone(text))
+        migration = _migrate(text, options, cell_starts, facts)
         return migration if options.moves_to_tf2 else _with_note_on_tf2(migration, options)
 
 
-def _migrate(original: str, options: Options, cell_starts: Sequence[int]) -> Migration:
+def _migrate(
+    original: str, options: Options, cell_starts: Sequence[int], facts: ProjectFacts
+) -> Migration:
     """Runs the phases in turn until none has a fix, since one's rewrite can enable another's."""
     order = [phases.main, phases.tf2] if options.moves_to_tf2 else [phases.main]
     text, last_to_edit = original, None
@@ -62,7 +71,7 @@ def _migrate(original: str, options: Options, cell_starts: Sequence[int]) -> Mig
 
     for phase in itertools.islice(itertools.cycle(order), _MOST_PHASES):
         try:
-            findings, fixes = phase(text, options, cell_starts)
+            findings, fixes = phase(text, options, cell_starts, facts)
         except FileError as error:
             if not edits:
                 raise

@@ -10,6 +10,7 @@ from ..base.errors import FileError
 from ..base.findings import Edit, Finding, apply_edits
 from ..base.options import Options
 from ..base.positions import Lines
+from ..base.project_facts import ProjectFacts
 from ..rules import call_in_magic
 from ..sources import tokens
 from ..sources.encoding import Source
@@ -51,40 +52,41 @@ class Outcome:
     change: Change | None = None
 
 
-def may_matter(data: bytes, options: Options) -> bool:
+def may_matter(data: bytes, options: Options, facts: ProjectFacts) -> bool:
     # Drop zero bytes, so that a UTF-16 file gets a decoding error instead of passing as clean.
     data = data.replace(b"\0", b"")
-    return known_names.is_mentioned_in(data, options) or _may_need_tf2(data, options)
+    return known_names.is_mentioned_in(data, options, facts) or _may_need_tf2(data, options, facts)
 
 
-def _may_need_tf2(data: bytes, options: Options) -> bool:
+def _may_need_tf2(data: bytes, options: Options, facts: ProjectFacts) -> bool:
     """A file that names TensorFlow counts even with no role, which it lacks if it cannot parse."""
     if not options.moves_to_tf2:
         return False
-    has_work = options.role is not None and options.role.has_work
+    has_work = facts.role is not None and facts.role.has_work
     return has_work or known_names.may_load_tensorflow(data.decode("latin-1"))
 
 
-def examine(data: bytes, is_notebook: bool, options: Options) -> Outcome:
+def examine(data: bytes, is_notebook: bool, options: Options, facts: ProjectFacts) -> Outcome:
     """Raises FileError if the file has to be parsed and cannot be."""
-    if not may_matter(data, options):
+    if not may_matter(data, options, facts):
         return Outcome([])
     if is_notebook:
-        return _examine_notebook(Source.decode_json(data), options)
-    return _examine_script(Source.decode(data), options)
+        return _examine_notebook(Source.decode_json(data), options, facts)
+    return _examine_script(Source.decode(data), options, facts)
 
 
-def _examine_script(source: Source, options: Options) -> Outcome:
+def _examine_script(source: Source, options: Options, facts: ProjectFacts) -> Outcome:
     limits.check_code_size(source.text)
     if not (
-        _may_need_tf2(source.data, options) or tokens.code_mentions_our_names(source.text, options)
+        _may_need_tf2(source.data, options, facts)
+        or tokens.code_mentions_our_names(source.text, options, facts)
     ):
         return Outcome([])
 
     def place(line: int, column: int) -> tuple[None, int, int]:
         return None, line, column
 
-    migration = migrate(source.text, options)
+    migration = migrate(source.text, options, facts=facts)
     entries = _entries(migration.findings, place, options)
     if not migration.edits:
         return Outcome(entries)
@@ -93,17 +95,17 @@ def _examine_script(source: Source, options: Options) -> Outcome:
     return Outcome(entries, Change(source, source.encode(migration.text), migration.edits, later))
 
 
-def _examine_notebook(source: Source, options: Options) -> Outcome:
+def _examine_notebook(source: Source, options: Options, facts: ProjectFacts) -> Outcome:
     old = Notebook(source.text)
-    may_need_tf2 = _may_need_tf2(old.code.encode(errors="replace"), options)
-    if not (may_need_tf2 or tokens.mentions_our_names(old.source, options)):
+    may_need_tf2 = _may_need_tf2(old.code.encode(errors="replace"), options, facts)
+    if not (may_need_tf2 or tokens.mentions_our_names(old.source, options, facts)):
         return Outcome([])
     entries = _hidden_calls(old, options)
-    if not (may_need_tf2 or tokens.code_mentions_our_names(old.code, options)):
+    if not (may_need_tf2 or tokens.code_mentions_our_names(old.code, options, facts)):
         return Outcome(entries)
     old.check_syntax()
 
-    migration = migrate(old.code, options, old.cell_starts)
+    migration = migrate(old.code, options, old.cell_starts, facts)
     entries += _entries(migration.findings, _locator(old), options)
     if not migration.edits:
         return Outcome(entries)
@@ -114,7 +116,7 @@ def _examine_notebook(source: Source, options: Options) -> Outcome:
     new.check_syntax()
     remaining = migration.remaining
     if new.code != migration.text:  # An import was moved below a magic, or a cell became empty.
-        again = migrate(new.code, options, new.cell_starts)
+        again = migrate(new.code, options, new.cell_starts, facts)
         if again.edits:
             raise FileError("a bug in tfnpu-migrate: a second pass would change its rewrite")
         remaining = again.remaining

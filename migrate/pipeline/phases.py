@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from ..base import new_homes
 from ..base.api_names import is_below
 from ..base.findings import Edit, Finding
-from ..base.options import Options, Role
+from ..base.options import Options
+from ..base.project_facts import ProjectFacts, Role
 from ..rules import tf2_registry
 from ..sources import tokens
 from ..sources.noqa import Noqa
@@ -16,9 +17,9 @@ from ..upgrade.symbols import Symbols
 Result = tuple[list[Finding], list[Edit]]
 
 
-def main(text: str, options: Options, cell_starts: Sequence[int]) -> Result:
+def main(text: str, options: Options, cell_starts: Sequence[int], facts: ProjectFacts) -> Result:
     """The rules for loops, cells and devices."""
-    if not tokens.code_mentions_our_names(text, options):
+    if not tokens.code_mentions_our_names(text, options, facts):
         tokens.parse(text)  # This still checks the result of an earlier phase.
         return [], []
 
@@ -27,7 +28,7 @@ def main(text: str, options: Options, cell_starts: Sequence[int]) -> Result:
     from ..fixes import needed_imports
     from ..rules import registry
 
-    module, noqa = Module(text, options, cell_starts), Noqa(text)
+    module, noqa = Module(text, options, cell_starts, facts), Noqa(text)
     findings: list[Finding] = []
     for rule in registry.RULES:
         if options.selects(rule.CODE):
@@ -39,11 +40,11 @@ def main(text: str, options: Options, cell_starts: Sequence[int]) -> Result:
     return findings, needed_imports.update(module, applied) if applied else []
 
 
-def tf2(text: str, options: Options, _cell_starts: Sequence[int]) -> Result:
+def tf2(text: str, options: Options, _cell_starts: Sequence[int], facts: ProjectFacts) -> Result:
     """The rules of `--tf2`. They share one plan, which already obeys the selection and `noqa`."""
-    if not (options.role and options.role.has_work):
+    if not (facts.role and facts.role.has_work):
         return [], []
-    plan = Plan(text, options)
+    plan = Plan(text, options, facts)
     findings = [finding for rule in tf2_registry.RULES for finding in rule.check(plan)]
     return findings, [edit for finding in plan.fixes for edit in finding.fix]
 

@@ -1,6 +1,5 @@
 """The first look at a file, for the rules that need to know the whole project."""
 
-import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -8,6 +7,7 @@ from ..analysis import import_graph
 from ..base import known_names, limits
 from ..base.errors import FileError
 from ..base.options import Options
+from ..base.project_facts import ProjectFacts
 from ..sources import tokens
 from ..sources.encoding import Source
 from ..sources.notebooks import Notebook
@@ -41,8 +41,8 @@ def survey(path: str, data: bytes, options: Options) -> Survey:
         return Survey()  # A file that does not parse cannot run, so it imports nothing.
 
 
-def options_for_each(surveys: Mapping[str, Survey], options: Options) -> dict[str, Options]:
-    """Adds to the options what the rest of the project means for each file."""
+def facts_for_each(surveys: Mapping[str, Survey], options: Options) -> dict[str, ProjectFacts]:
+    """What the rest of the project means for each file."""
     graph = import_graph.ImportGraph({path: each.imports for path, each in surveys.items()})
     taken, roles = graph.names_taken(), {}
     if options.moves_to_tf2:
@@ -50,7 +50,4 @@ def options_for_each(surveys: Mapping[str, Survey], options: Options) -> dict[st
         for path in graph.importers_of_own("keras"):
             found[path].found.setdefault(Sign.NEEDS_ITS_KERAS, "the project's own keras")
         roles = project.roles(found, graph.files_loaded(), taken)
-    return {
-        path: dataclasses.replace(options, taken_by_importers=taken.get(path), role=roles.get(path))
-        for path in surveys
-    }
+    return {path: ProjectFacts(taken.get(path), roles.get(path)) for path in surveys}

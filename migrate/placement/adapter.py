@@ -82,7 +82,7 @@ def reexported_path(node: Import, name: str) -> str | None:
 
 def uses(module: Module) -> Uses:
     found = Uses()
-    taken = module.options.taken_by_importers or frozenset()
+    taken = module.facts.taken_by_importers or frozenset()
     taken |= _exported(module)
     for node in imports_in(module):
         for name, path in imported_names(node):

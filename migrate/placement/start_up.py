@@ -57,7 +57,7 @@ def insertion_point(module: Module) -> InsertionPoint | None:
     found = _search(module, body[first:], None, ())
     if found is None or guard is None or module.tree.contains(guard, found.before):
         return found
-    if found.before in body and module.options.taken_by_importers is not None:
+    if found.before in body and module.facts.is_imported:
         raise Declined("other files import this one, and it makes tensors as it is imported")
     return found
 
@@ -88,7 +88,7 @@ def _runs_unguarded(module: Module) -> bool:
     if module.cell_starts:
         return True
     if (
-        module.options.taken_by_importers is not None
+        module.facts.is_imported
         or module.flow.occurrences("__all__")
         or any(node.relative for node in tree.all(cst.ImportFrom))
     ):

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from ..base import known_names, limits
 from ..base.errors import FileError
 from ..base.options import Options
+from ..base.project_facts import ALONE, ProjectFacts
 
 _QUOTED_NAME_OR_F_STRING = re.compile(r"""\w*['"]+[\w.]+['"]+\Z|[rR]?[fF]""")
 _PYTHON_2_ERROR = re.compile("Missing paren|multiple exception types|leading zeros")
@@ -22,20 +23,20 @@ def tokens(text: str) -> Iterator[tokenize.TokenInfo]:
     return tokenize.generate_tokens(io.StringIO(text, newline=None).readline)
 
 
-def mentions_our_names(text: str, options: Options) -> bool:
-    return known_names.is_mentioned_in(text.encode(errors="replace"), options)
+def mentions_our_names(text: str, options: Options, facts: ProjectFacts = ALONE) -> bool:
+    return known_names.is_mentioned_in(text.encode(errors="replace"), options, facts)
 
 
-def code_mentions_our_names(text: str, options: Options) -> bool:
+def code_mentions_our_names(text: str, options: Options, facts: ProjectFacts = ALONE) -> bool:
     """Whether code, as opposed to comments and prose, mentions a name that a rule looks for.
 
     A string that holds just a name counts as code, since `getattr` takes one.
     """
-    if not mentions_our_names(text, options):
+    if not mentions_our_names(text, options, facts):
         return False
     try:
         words = (token.string for token in tokens(text) if _is_code(token))
-        return any(mentions_our_names(word, options) for word in words)
+        return any(mentions_our_names(word, options, facts) for word in words)
     except (tokenize.TokenError, SyntaxError):
         return True  # Let the parser report the error, with a better message.
 

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import PurePath
 
-from ..base.options import Role
+from ..base.project_facts import Role
 from .signs import Sign, Signs
 
 _Seen = dict[Sign, str]

@@ -8,6 +8,7 @@ from ..base.errors import FileError
 from ..base.findings import Edit, Finding
 from ..base.options import Options
 from ..base.positions import NEWLINE, Lines
+from ..base.project_facts import ProjectFacts
 from ..sources import tokens
 from ..sources.noqa import Noqa
 from .symbols import Place, Symbols
@@ -16,9 +17,10 @@ _END_OF_LINE = re.compile(r"[ \t]*(?P<comment>#[^\r\n]*)?(?=[\r\n]|\Z)")
 
 
 class Script:
-    def __init__(self, text: str, options: Options) -> None:
-        assert options.role
-        self.text, self.options, self.role = text, options, options.role
+    def __init__(self, text: str, options: Options, facts: ProjectFacts) -> None:
+        assert facts.role
+        self.text, self.options, self.role = text, options, facts.role
+        self.facts = facts
         self.symbols = Symbols(tokens.parse(text))
         self._lines, self._noqa = Lines(text), Noqa(text)
 

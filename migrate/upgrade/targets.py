@@ -39,7 +39,7 @@ class Targets:
 
     def has_other_users(self, binding: Binding) -> bool:
         """Whether code that is out of sight may use the binding."""
-        symbols, taken = self._script.symbols, self._script.options.taken_by_importers
+        symbols, taken = self._script.symbols, self._script.facts.taken_by_importers
         if binding.name == "*":
             return bool(symbols.unbound or taken)
         is_taken = binding.place.scope is symbols.top and binding.name in (taken or ())

@@ -3,6 +3,7 @@
 from textwrap import dedent
 
 from tfnpu_migrate.base.options import PLACEMENT_CODES, Options
+from tfnpu_migrate.base.project_facts import ProjectFacts
 from tfnpu_migrate.pipeline.core import migrate
 
 STAR = "from npu_bridge.npu_init import *\n"
@@ -12,7 +13,7 @@ PLACED = TFNPU + "tfnpu.place_sessions()\n"
 
 def place(text, *codes, taken=None):
     select = frozenset(codes or {*PLACEMENT_CODES, "NPU001"})
-    return migrate(dedent(text), Options(select=select, taken_by_importers=taken))
+    return migrate(dedent(text), Options(select=select), facts=ProjectFacts(taken))
 
 
 def placed(text, *codes, taken=None):

@@ -8,6 +8,7 @@ from tests.migrate.checks import TF
 from tfnpu_migrate.base.findings import Edit, apply_edits
 from tfnpu_migrate.base.options import OPT_IN_CODES, TF2_CODES, Options
 from tfnpu_migrate.base.positions import compose
+from tfnpu_migrate.base.project_facts import ProjectFacts
 from tfnpu_migrate.pipeline.core import migrate
 
 KERAS_2 = 'import os\nos.environ["TF_USE_LEGACY_KERAS"] = "1"\n'
@@ -17,11 +18,12 @@ RECIPE = KERAS_2 + V1 + OFF
 OLD = "tf.placeholder(x)\n"
 
 
-def upgrade(text, codes=TF2_CODES, **options):
+def upgrade(text, codes=TF2_CODES, taken_by_importers=None, **options):
     options = Options(select=frozenset(codes), **options)
-    migration = migrate(text, options)
+    facts = ProjectFacts(taken_by_importers)
+    migration = migrate(text, options, facts=facts)
     assert apply_edits(text, migration.edits) == migration.text
-    assert migrate(migration.text, options).edits == []
+    assert migrate(migration.text, options, facts=facts).edits == []
     return migration
 
 
