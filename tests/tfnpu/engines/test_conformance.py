@@ -91,7 +91,9 @@ reference = functools.partial(rerun, "loop")
 
 
 def test_no_engine_is_left_out():
-    assert set(engines.ENGINES) - set(ENGINES) == (set() if compat.HAS_XLA else {"xla"})
+    # "ascend" multiplies in float16, so test_ascend.py compares it with the loop.
+    left_out = set(engines.ENGINES) - {*ENGINES, "ascend"}
+    assert left_out == (set() if compat.HAS_XLA else {"xla"})
 
 
 @pytest.mark.parametrize(

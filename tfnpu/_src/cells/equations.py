@@ -1,4 +1,4 @@
-"""The GRU's arithmetic, written once for the cell and `gru_cell`."""
+"""The arithmetic of a GRU's and an LSTM's step, apart from how their weights are kept."""
 
 from __future__ import annotations
 
@@ -36,3 +36,27 @@ def gru_step(
     recalled = from_state(reset * state) if callable(from_state) else reset * from_state
     candidate = activation(from_input + recalled)
     return (1 - update) * candidate + update * state
+
+
+def fused_gru_step(
+    state: tf.Tensor, of_inputs: tf.Tensor, of_state: tf.Tensor, order: str
+) -> tuple[tf.Tensor, ...]:
+    """The new state, the update and reset gates, the candidate and `h Rh + bRh`.
+
+    Args:
+        of_inputs, of_state: `x W + bW` and `h R + bR`, for all three gates.
+        order: That of their columns, "zrh" or "rzh".
+    """
+    x, h = (dict(zip(order, tf.split(each, 3, axis=-1))) for each in (of_inputs, of_state))
+    update, reset = (tf.sigmoid(x[gate] + h[gate]) for gate in "zr")
+    candidate = tf.tanh(x["h"] + reset * h["h"])
+    return (1 - update) * candidate + update * state, update, reset, candidate, h["h"]
+
+
+def lstm_step(c: tf.Tensor, logits: tf.Tensor, forget_bias: float = 0.0) -> tuple[tf.Tensor, ...]:
+    """The new `h` and `c`, the gates i, j, f and o, whose order `logits` has, and `tanh(c)`."""
+    i, j, f, o = tf.split(logits, 4, axis=-1)
+    i, j, f, o = tf.sigmoid(i), tf.tanh(j), tf.sigmoid(f + forget_bias), tf.sigmoid(o)
+    c = f * c + i * j
+    squashed = tf.tanh(c)
+    return o * squashed, c, i, j, f, o, squashed

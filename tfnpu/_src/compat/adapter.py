@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+from typing import Any
 
 import tensorflow as tf
 
@@ -24,3 +25,10 @@ def load_npu_session_adapter() -> None:
     if had_v2_control_flow:
         tf.compat.v1.enable_control_flow_v2()
         tf.compat.v1.enable_resource_variables()
+
+
+def npu_ops() -> Any:
+    """The functions that TensorFlow generates for the adapter's ops, such as `dynamic_rnn`."""
+    if TENSORFLOW_1:
+        return importlib.import_module("npu_bridge.helper.helper").get_gen_ops()
+    return importlib.import_module(NPU_ADAPTER).gen_npu_ops

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from .. import compat
-from . import compiled, cudnn, fused, loop, native, unroll, xla
+from . import ascend, compiled, cudnn, fused, loop, native, unroll, xla
 from .call import Call
 
 ENGINES = {
@@ -24,6 +24,7 @@ ENGINES = {
     "xla": xla,
     "cudnn": cudnn,
     "native": native,
+    "ascend": ascend,
 }
 
 ASKED_FOR = "it was asked for"

@@ -47,7 +47,7 @@ def run(call: Call) -> tuple[Any, Any]:
         state = tf.reshape(tf.cast(state, dtype), [sequences.batch, cell.state_size])
         outputs = _layer(sequences, outputs, state, cell._read_weights(dtype))
         outputs.set_shape([sequences.static_steps, sequences.static_batch, cell.state_size])
-        last_states.append(_last_state(sequences, outputs, state))
+        last_states.append(sequences.last(outputs, state))
     return outputs, tf.nest.pack_sequence_as(structure, last_states)
 
 
@@ -124,25 +124,10 @@ def _layer(
         # cuDNN refuses an empty row, so such a row runs one step of its padding.
         lengths = tf.maximum(sequences.lengths, 1)
     # Zeroing the padding on the way in and out keeps it out of the gradients too.
-    operands = [_zero_padding(sequences, inputs), state, *weights, lengths]
+    operands = [sequences.zero_padding(inputs), state, *weights, lengths]
     passes = Passes(_forward, _backward, range(len(operands) - 1), _in_plain_ops)
     (outputs,) = differentiable(passes, operands)
-    return _zero_padding(sequences, outputs)
-
-
-def _zero_padding(sequences: Sequences, values: tf.Tensor) -> tf.Tensor:
-    if sequences.lengths is None:
-        return values
-    return tf.compat.v2.where(sequences.running()[:, :, None], values, tf.zeros_like(values))
-
-
-def _last_state(sequences: Sequences, outputs: tf.Tensor, initial: tf.Tensor) -> tf.Tensor:
-    if sequences.lengths is None:
-        return outputs[-1]
-    places = tf.stack([tf.maximum(sequences.lengths - 1, 0), tf.range(sequences.batch)], 1)
-    state = tf.compat.v1.where(sequences.lengths > 0, tf.gather_nd(outputs, places), initial)
-    state.set_shape(initial.shape)
-    return state
+    return sequences.zero_padding(outputs)
 
 
 def _forward(operands: Tensors) -> tuple[Tensors, Any]:

@@ -77,6 +77,21 @@ class Sequences:
             return tf.fill([self.steps, self.batch], True)
         return tf.range(self.steps)[:, None] < self.lengths
 
+    def zero_padding(self, values: tf.Tensor) -> tf.Tensor:
+        """`values`, `[steps, batch, width]`, with zeros past each row's length."""
+        if self.lengths is None:
+            return values
+        return tf.compat.v2.where(self.running()[:, :, None], values, tf.zeros_like(values))
+
+    def last(self, states: tf.Tensor, initial: tf.Tensor) -> tf.Tensor:
+        """Each row's last one of every step's `states`, or `initial` for a row with no steps."""
+        if self.lengths is None:
+            return states[-1]
+        places = tf.stack([tf.maximum(self.lengths - 1, 0), tf.range(self.batch)], 1)
+        state = tf.compat.v1.where(self.lengths > 0, tf.gather_nd(states, places), initial)
+        state.set_shape(initial.shape)
+        return state
+
     def with_a_step(self) -> Sequences:
         """The same batch, with one step of zeros added if it has no steps at all."""
         steps = 1 if self.static_steps == 0 else tf.maximum(self.steps, 1)

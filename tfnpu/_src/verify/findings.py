@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 NUMBERS_DIFFER = "the numbers are further apart than rounding explains"
 # In a graph, these call the cell for its first two steps and repeat what the second call built.
-TRACING_ENGINES = ("loop", "fused", "xla", "native")
+TRACING_ENGINES = ("loop", "fused", "xla", "native", "ascend")
 
 
 class Site(NamedTuple):
