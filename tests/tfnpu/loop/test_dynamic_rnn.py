@@ -403,7 +403,8 @@ def test_a_state_that_grows_needs_unroll():
             return inputs, tf.concat([state, inputs], 1)
 
     with harness.session_graph(control_flow_v2=False):
+        of_any_length = v1.placeholder(tf.float32, [None, BATCH, DEPTH])
         with pytest.raises(ValueError, match='engine="unroll"'):
-            npu_dynamic_rnn(GrowingCell(), X, X[0])
-        _, state = npu_dynamic_rnn(GrowingCell(), X, X[0], engine="unroll")
+            npu_dynamic_rnn(GrowingCell(), of_any_length, X[0])
+        _, state = npu_dynamic_rnn(GrowingCell(), X, X[0])
         assert state.shape.as_list() == [BATCH, (STEPS + 1) * DEPTH]

@@ -100,4 +100,4 @@ class Applies(Plain):
 
 class Grows(Plain):
     def __call__(self, inputs, state):
-        return inputs, tf.concat([state, inputs], 1)
+        return inputs, state[None]  # A state that only got wider would be unrolled.

@@ -53,6 +53,9 @@ def run(call: Call, requested: str) -> tuple[Any, Any]:
 def choose(call: Call, requested: str) -> Choice:
     """Say which engine runs `call` and why, given the `engine` argument."""
     check_name("`engine`", requested)
+    necessity = unroll.necessity(call)
+    if necessity is not None:
+        return Choice("unroll", necessity)
     if requested != "auto":
         obstacle = ENGINES[requested].obstacle(call)
         if obstacle is not None:

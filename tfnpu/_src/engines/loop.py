@@ -17,7 +17,7 @@ def obstacle(call: Call) -> str | None:
 
 def run(call: Call) -> tuple[Any, Any]:
     sequences = call.sequences
-    if call.for_export and sequences.static_steps == 1:
+    if sequences.static_steps == 1:  # Building a body would call the cell a second time.
         return unroll.run(call)
     form = arrays.form_for(call)
     sources = [form.source(leaf) for leaf in tf.nest.flatten(sequences.finite_inputs())]
@@ -77,7 +77,8 @@ def _with_shapes_of(old_state: list[Any], new_state: list[Any]) -> list[Any]:
         if not new.shape.is_compatible_with(old.shape):
             raise ValueError(
                 f"The cell's state changes shape between steps, from {old.shape} to {new.shape}, "
-                'which a loop cannot hold. Pass engine="unroll".'
+                "which a loop cannot hold. Give the inputs a static number of steps, and pass "
+                'engine="unroll".'
             )
         new.set_shape(old.shape)
     return new_state

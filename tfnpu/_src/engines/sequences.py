@@ -108,6 +108,8 @@ class Sequences:
 
 
 def swap_time_and_batch(tensors: Any) -> Any:
-    return tf.nest.map_structure(
-        lambda leaf: tf.transpose(leaf, [1, 0, *range(2, leaf.shape.rank)]), tensors
-    )
+    def swap(leaf: tf.Tensor) -> tf.Tensor:
+        rank = leaf.shape.rank  # A cell's scalar output has a time axis and no batch.
+        return leaf if rank == 1 else tf.transpose(leaf, [1, 0, *range(2, rank)])
+
+    return tf.nest.map_structure(swap, tensors)

@@ -1,12 +1,14 @@
-"""Checks a call's `inputs` and `sequence_length`, and brings them into the engines' form."""
+"""Checks a call's inputs, lengths and state, and brings them into the engines' form."""
 
 from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from ..engines.sequences import Sequences, swap_time_and_batch
+from .steps import OWN_SCOPE
 
 
 def as_sequences(inputs: Any, sequence_length: Any, time_major: bool) -> Sequences:
@@ -15,10 +17,40 @@ def as_sequences(inputs: Any, sequence_length: Any, time_major: bool) -> Sequenc
     if not time_major:
         inputs = swap_time_and_batch(inputs)
     leaves = tf.nest.flatten(inputs)
-    steps = _shared_size(leaves, 0, "number of steps")
-    batch = _shared_size(leaves, 1, "batch size")
-    lengths = None if sequence_length is None else _lengths(sequence_length, steps, batch)
+    with tf.name_scope(OWN_SCOPE):
+        steps = _shared_size(leaves, 0, "number of steps")
+        batch = _shared_size(leaves, 1, "batch size")
+        lengths = None if sequence_length is None else _lengths(sequence_length, steps, batch)
     return Sequences(inputs, steps, batch, lengths)
+
+
+def as_tensors(state: Any) -> Any:
+    return tf.nest.map_structure(_as_tensor, state)
+
+
+def as_state(state: Any, sequences: Sequences) -> Any:
+    """Like `static_rnn`, leave Python values for the cell to see, if the call can be unrolled."""
+    if not sequences.static_steps or sequences.lengths is not None:
+        return as_tensors(state)
+    dtypes = [leaf.dtype for leaf in tf.nest.flatten(sequences.inputs) if leaf.dtype.is_floating]
+
+    def convert(leaf: Any) -> Any:
+        # An array of other floats than the inputs' takes its dtype from the op that reads it.
+        is_data = isinstance(leaf, np.ndarray) and leaf.ndim and leaf.dtype.kind == "f"
+        is_data = is_data and (not dtypes or tf.as_dtype(leaf.dtype) in dtypes)
+        is_python = leaf is None or isinstance(leaf, (int, float, str, np.ndarray, np.generic))
+        return leaf if is_python and not is_data else _as_tensor(leaf)
+
+    return tf.nest.map_structure(convert, state)
+
+
+def _as_tensor(leaf: Any) -> Any:
+    if leaf is None:
+        raise ValueError(
+            "`initial_state` holds None, which needs a static number of steps and no "
+            "`sequence_length`. Put zeros in its place."
+        )
+    return leaf if isinstance(leaf, tf.TensorArray) else tf.convert_to_tensor(leaf)
 
 
 def _check_ranks(leaves: list[tf.Tensor], time_major: bool) -> None:

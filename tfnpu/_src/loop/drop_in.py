@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from .. import compat, devices, engines
 from . import hook, single_call
+from .arguments import as_tensors
 from .dynamic_rnn import npu_dynamic_rnn
 
 _logger = logging.getLogger("tfnpu")
@@ -64,6 +65,7 @@ def dynamic_rnn(
 
     def ours(start: Any, variables: Any) -> tuple[Any, Any]:
         lengths = None if sequence_length is None else tf.cast(sequence_length, tf.int32)
+        start = None if start is None else as_tensors(start)
         outputs, state = npu_dynamic_rnn(
             cell, inputs, start, dtype, lengths, variables, time_major=time_major, engine=engine
         )

@@ -12,7 +12,7 @@ from .. import compat, devices, engines
 from ..cells import protocol
 from ..engines.call import Call, first_steps
 from ..engines.sequences import Sequences, swap_time_and_batch
-from .arguments import as_sequences
+from .arguments import as_sequences, as_state
 from .hook import interceptable
 
 
@@ -137,7 +137,7 @@ def _run(
         if initial_state is None:
             start = protocol.zero_state(cell, sequences.batch, tf.as_dtype(dtype))
         else:
-            start = tf.nest.map_structure(_as_state_tensor, initial_state)
+            start = as_state(initial_state, sequences)
         # The engines are spared the case of no steps: they run one of zeros, which is dropped.
         padded = sequences if sequences.static_steps else sequences.with_a_step()
         call = Call(cell, padded, start, training, devices.npu_expected())
@@ -150,13 +150,12 @@ def _run(
         if padded is not sequences:
             outputs, state = first_steps(sequences.steps, outputs, state, start)
     for leaf in tf.nest.flatten(outputs):
-        known = tf.TensorShape([sequences.static_steps, sequences.static_batch])
-        leaf.set_shape(known.concatenate(leaf.shape[2:]))
+        leaf.set_shape(tf.TensorShape([sequences.static_steps]).concatenate(leaf.shape[1:]))
+        # An output need not have rows: it may be a cost that is summed over the batch.
+        with_rows = tf.TensorShape([None, sequences.static_batch]).concatenate(leaf.shape[2:])
+        if leaf.shape.is_compatible_with(with_rows):
+            leaf.set_shape(with_rows)
     return outputs, protocol.final_state(cell, state, initial_state)
-
-
-def _as_state_tensor(leaf: Any) -> Any:
-    return leaf if isinstance(leaf, tf.TensorArray) else tf.convert_to_tensor(leaf)
 
 
 @contextlib.contextmanager

@@ -8,6 +8,10 @@ import tensorflow as tf
 
 from .. import compat
 
+# Helper ops outside the cell's scope go under this name. Otherwise they would take names such as
+# "Reshape_1" from the program's own ops, which it may fetch by name.
+OWN_SCOPE = "tfnpu_steps"
+
 
 @compat.skip_autograph
 def stack_steps(steps: Iterable[Any]) -> Any:
@@ -31,7 +35,8 @@ def stack_steps(steps: Iterable[Any]) -> Any:
     steps = list(steps)
     if not steps:
         raise ValueError("`steps` is empty, so the shape of a step is unknown.")
-    return tf.nest.map_structure(lambda *leaves: tf.stack(leaves), *steps, check_types=False)
+    with tf.name_scope(OWN_SCOPE):
+        return tf.nest.map_structure(lambda *leaves: tf.stack(leaves), *steps, check_types=False)
 
 
 @compat.skip_autograph
@@ -52,5 +57,6 @@ def unstack_steps(outputs: Any) -> list[Any]:
             f"`outputs` has the shapes {[str(leaf.shape) for leaf in leaves]}. Index the tensor "
             "instead, or give the inputs a static number of steps."
         )
-    columns = [tf.unstack(leaf) for leaf in leaves]
+    with tf.name_scope(OWN_SCOPE):
+        columns = [tf.unstack(leaf) for leaf in leaves]
     return [tf.nest.pack_sequence_as(outputs, list(step)) for step in zip(*columns)]
