@@ -48,8 +48,9 @@ def _dead_names(module: Module, edits: list[Edit]) -> set[str]:
 
 def _remove_aliases(module: Module, dead: set[str]) -> list[Edit]:
     """Removes aliases such as `unroll = tf.contrib.rnn.static_rnn`, which fail on TensorFlow 2."""
-    edits = []
-    for target in (name for word in dead for name in module.flow.occurrences(word)):
+    tree = module.tree
+    aliases: dict[cst.CSTNode, tuple[cst.Assign, cst.Name]] = {}
+    for target in (name for word in sorted(dead) for name in module.flow.occurrences(word)):
         assignment = module.flow.assignment(target)
         if (
             assignment
@@ -57,8 +58,30 @@ def _remove_aliases(module: Module, dead: set[str]) -> list[Edit]:
             and not module.flow.is_attribute(target)
             and all(_is_disposable(path) for path in module.names.paths(assignment.value))
         ):
-            edits += _remove_statement(module, assignment, module.flow.reads(target.value)[0])
-    return edits
+            aliases[tree.parent(assignment)] = assignment, module.flow.reads(target.value)[0]
+    edits = []
+    for line, (assignment, use) in aliases.items():
+        attempt = tree.parent(tree.parent(line)) if tree.parent(line) is not tree.root else None
+        if isinstance(attempt, cst.ExceptHandler | cst.Else | cst.Finally):
+            attempt = tree.parent(attempt)
+        if isinstance(attempt, cst.Try) and _only_chooses(module, attempt, set(aliases), use):
+            edits.append(editing.remove_line(tree, attempt))
+        else:
+            emptied = Edit(*tree.span(assignment), "pass")
+            edits += _remove_statement(module, assignment, use) or [emptied]
+    return list(dict.fromkeys(edits))
+
+
+def _only_chooses(module: Module, attempt: cst.Try, dead: set[cst.CSTNode], use: cst.Name) -> bool:
+    """Whether the `try` holds nothing but dead aliases, and can go with them."""
+    tree = module.tree
+    parts = tree.below(attempt)
+    statements = [each for each in parts if isinstance(each, cst.BaseSmallStatement)]
+    return (
+        all(tree.parent(each) in dead for each in statements)
+        and not any(isinstance(each, cst.Call) for each in parts)
+        and editing.block_survives(tree, attempt, use)
+    )
 
 
 def _remove_imported(

@@ -16,7 +16,7 @@ from ..base.errors import Declined
 from ..base.findings import Edit, Finding
 from ..fixes import editing, needed_imports
 from . import identity
-from .hazards import op_names
+from .hazards import graph_tools, op_names
 
 
 def check(module: Module, code: str, function: known_names.KnownFunction) -> Iterator[Finding]:
@@ -79,7 +79,9 @@ def _finding(
         _check_fits(call, function)
     if line := module.cached(_compared_on_line, function):
         raise Declined(f"line {line} compares the function with another value")
-    if hazard := op_names.check(module, call, function):
+    if hazard := op_names.check(module, call, function) or next(
+        graph_tools.check(module, call), None
+    ):
         raise Declined(f"line {module.tree.line(hazard.node)} {hazard.what}")
 
     ours = f"{needed_imports.name_for(module, 'npu_rnn')}.{function.name}"

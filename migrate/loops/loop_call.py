@@ -110,9 +110,10 @@ def _plan(module: Module, call: cst.Call, steps: cst.BaseExpression, is_plain: b
         can_list = is_plain and before.unstack and not after[0]
         if before.axis and (on_ascend or not (folded or can_list)):
             continue
-        # The number of steps must be static if the outputs become a list or a stack again, and for
-        # Huawei's function, which unstacks its inputs.
-        if before.has_static_steps or (folded and not folded.needs_static_steps and not on_ascend):
+        # The number of steps must be static if the outputs become a list or a stack again, for
+        # Huawei's function, which unstacks its inputs, and for a cell that may need unrolling.
+        takes_any_count = folded and not folded.needs_static_steps and is_plain and not on_ascend
+        if before.has_static_steps or takes_any_count:
             return _Plan(before, folded)
     return _Plan(None, after[0])
 

@@ -1,7 +1,7 @@
 """`CudnnCompatibleGRUCell` is in `tf.contrib`, which TensorFlow 2 does not have.
 
 `tfnpu.CudnnCompatibleGRUCell` takes the same arguments and computes the same values. Its variables
-have the same names, so checkpoints still load.
+have the same names, so checkpoints still load, and the same attributes, such as `_gate_kernel`.
 
 ## Example
 
@@ -24,8 +24,8 @@ the class.
 
 - A subclass. Derive it from ours, and check whether it uses the original's private members.
 - An `isinstance` test, or another use that is not a call. Name our class there.
-- Every call in a file that tests for this class or for `GRUCell`, or that reads the original's
-  private weights, such as `_gate_kernel`. Change the calls together with that code.
+- Every call in a file that tests for this class or for `GRUCell`. Change the calls together with
+  that code.
 - Every call under `--target ascend`, because that target must not make the code depend on tfnpu.
 """
 
@@ -46,11 +46,6 @@ _PATHS = {
     f"tensorflow.contrib.cudnn_rnn{inner}.{_NAME}" for inner in ("", ".python.ops.cudnn_rnn_ops")
 }
 _CLASSES_OF_ORIGINAL = {_NAME, "GRUCell", "LayerRNNCell"}
-_PRIVATE_WEIGHTS = {
-    f"_{part}_{kind}"
-    for part in ("gate", "candidate_input", "candidate_hidden")
-    for kind in ("kernel", "bias")
-}
 
 
 def check(module: Module) -> Iterator[Finding]:
@@ -83,9 +78,6 @@ def _require_swappable(module: Module, reference: references.Reference) -> None:
 
 def _reliance_on_original(module: Module) -> str | None:
     tree, names = module.tree, module.names
-    for attribute in tree.all(cst.Attribute):
-        if attribute.attr.value in _PRIVATE_WEIGHTS and not _is_self(module, attribute.value):
-            return f"line {tree.line(attribute)} uses a private weight that tfnpu's cell lacks"
     for tested in _tested_classes(module):
         for origin in module.value_graph.origins(tested):
             if isinstance(origin, references.Reference) and any(
@@ -96,10 +88,6 @@ def _reliance_on_original(module: Module) -> str | None:
             ):
                 return f"line {tree.line(tested)} tests for a class that tfnpu's cell is not of"
     return None
-
-
-def _is_self(module: Module, node: cst.BaseExpression) -> bool:
-    return module.value_graph.classes.of_self(node) is not None
 
 
 def _tested_classes(module: Module) -> Iterator[cst.BaseExpression]:

@@ -24,6 +24,7 @@ Only the name changes, so `*args`, `**kwargs` and the function as a value are re
 - The name is not sure to be TensorFlow's function, or the file replaces or compares that function.
 - A string in the file names an op inside the loop, such as `"rnn/while/Exit_3"`. Give the result a
   name of your own with `tf.identity`, and use that. See [Hazards](../hazards.md#dynamic_rnn).
+- The file uses a tool that copies or rewrites the graph, such as TFLite's converter.
 
 ## Unsafe fix
 

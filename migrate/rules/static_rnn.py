@@ -29,8 +29,9 @@ outputs = npu_rnn.unstack_steps(outputs)
 - The name is not sure to be TensorFlow's function, or the call is inside a copy of it.
 - `*` or `**` hides the cell or the inputs. Pass those two explicitly.
 - A loop could compute something else: the cell's Python code has side effects, dropout has a
-  `seed`, or a gradient is taken with respect to single steps or of another gradient. See
-  [Hazards](../hazards.md).
+  `seed`, or a gradient is taken with respect to single steps or of another gradient.
+- Other code needs the unrolled graph: it feeds single steps, names their ops, or uses a tool that
+  takes no loop. See [Hazards](../hazards.md).
 
 ## Unsafe fix
 

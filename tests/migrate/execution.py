@@ -23,7 +23,7 @@ def run_codemod(*arguments):
 
 
 def assert_same_computation(original, migrated):
-    """Same variable names, shapes, values and gradients. Returns both evaluations."""
+    """Same variables, shapes, values and gradients. Returns both evaluations."""
     before, after = evaluate(original), evaluate(migrated)
     for actual, expected in zip(after.static_shapes, before.static_shapes):
         # A loop may know a dimension that the unrolled form does not, but never loses one.
@@ -32,6 +32,8 @@ def assert_same_computation(original, migrated):
     for actual, expected in zip(after.values, before.values):
         assert actual.shape == expected.shape
         np.testing.assert_allclose(actual, expected, rtol=1e-5, atol=1e-5)
+    for variable, expected in before.variables.items():
+        np.testing.assert_allclose(after.variables[variable], expected, 1e-5, err_msg=variable)
     assert any(np.any(gradient) for gradient in before.gradients.values())
     for variable, expected in before.gradients.items():
         np.testing.assert_allclose(
@@ -44,7 +46,8 @@ def evaluate(program):
     import tensorflow.compat.v1 as tf
 
     with tf.Graph().as_default() as graph, tf.Session() as session:
-        outputs = runpy.run_path(str(program))["build"]()
+        names = runpy.run_path(str(program))
+        outputs, run = names["build"](), names.get("run", tf.Session.run)
         definition = graph.as_graph_def()
         bodies = [definition.node, *(f.node_def for f in definition.library.function)]
         ops = {node.op for body in bodies for node in body}
@@ -60,11 +63,12 @@ def evaluate(program):
         gradients = [tf.convert_to_tensor(gradient) for gradient in gradients]
         starts = {v.initializer.inputs[1]: _hashed(v.name, v.shape) for v in variables}
         session.run(tf.global_variables_initializer(), starts)
-        values, gradients = session.run([outputs, gradients])
+        values, gradients = run(session, [outputs, gradients])
         return SimpleNamespace(
             ops=ops,
             static_shapes=[output.shape.as_list() for output in outputs],
             values=values,
+            variables=session.run({v.name: v for v in variables}),
             gradients={v.name: gradient for v, gradient in zip(variables, gradients)},
         )
 

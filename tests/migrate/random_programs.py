@@ -3,6 +3,7 @@
 import itertools
 import random
 import textwrap
+from typing import NamedTuple, Sequence
 
 # Each gives (imports, prefix of the two functions).
 IMPORTS = [
@@ -100,6 +101,11 @@ import numpy as np
 
 T, B, I, U = 3, 2, 4, 5
 cells = tf.nn.rnn_cell
+feed = {{}}
+{definitions}
+
+def run(session, fetches):
+    return session.run(fetches, feed)
 
 
 def cut(value, axis=0):
@@ -119,31 +125,65 @@ def build():
 """
 
 
-def programs(count, seed):
+class Twist(NamedTuple):
+    """Something more that a program does, and the forms that it can be mixed with.
+
+    The texts are code for their places in the program. A sequence holds choices.
+    """
+
+    moves: bool = True
+    definitions: str = ""
+    before_inputs: str = ""
+    inputs: Sequence = INPUTS
+    before_call: Sequence = ("",)
+    around_call: str = ""
+    cells: Sequence = CELLS
+    starts: Sequence = ("None", "start")
+    lengths: Sequence = ("None", "None", "[2, 3]", "np.array([0, 2])")
+    both_ways: float = 0.25
+    bindings: Sequence = BINDINGS
+    around_use: str = ""
+    uses: Sequence = USES
+    after_use: str = ""
+
+
+def programs(count, seed, twist=None):
     """Yields source texts. Each form is dealt once before any is dealt again."""
-    rng = random.Random(seed)
+    rng, twist = random.Random(seed), twist or Twist()
 
     def deal(forms):
         return itertools.chain.from_iterable(iter(lambda: rng.sample(forms, len(forms)), None))
 
-    hands = zip(*map(deal, (IMPORTS, INPUTS, USES, BINDINGS)))
-    for (imports, rnn), (setup, steps), use, binding in itertools.islice(hands, count):
-        both_ways = rng.random() < 0.25
-        call = rnn + _call(rng, steps, both_ways)
+    hands = zip(*map(deal, (IMPORTS, twist.inputs, twist.uses, twist.bindings, twist.before_call)))
+    for (imports, rnn), (setup, steps), use, binding, between in itertools.islice(hands, count):
+        both_ways = rng.random() < twist.both_ways
+        call = rnn + _call(rng, steps, both_ways, twist)
         bound = binding.format(call=call, names="ahead, behind" if both_ways else "state")
-        body = "\n".join([setup, bound, use.format(rnn=rnn)]).strip()
-        yield PROGRAM.format(imports=imports, body=textwrap.indent(body, "    "))
+        parts = [
+            twist.before_inputs,
+            setup,
+            between,
+            _under(twist.around_call, bound),
+            _under(twist.around_use, use.format(rnn=rnn)),
+            twist.after_use,
+        ]
+        body = textwrap.indent("\n".join(filter(None, parts)), "    ")
+        yield PROGRAM.format(imports=imports, definitions=twist.definitions, body=body)
 
 
-def _call(rng, steps, both_ways):
+def _under(context, code):
+    return f"with {context}:\n{textwrap.indent(code, '    ')}" if context else code
+
+
+def _call(rng, steps, both_ways, twist):
     suffixes = ["_fw", "_bw"] if both_ways else [""]
-    start = rng.choice(["None", "start"])
+    start = rng.choice(twist.starts)
     arguments = [
-        *((f"cell{suffix}", rng.choice(CELLS)) for suffix in suffixes),
+        *((f"cell{suffix}", rng.choice(twist.cells)) for suffix in suffixes),
         ("inputs", steps),
         *((f"initial_state{suffix}", start) for suffix in suffixes),
         ("dtype", "tf.float32"),
-        ("sequence_length", rng.choice(["None", "None", "[2, 3]", "np.array([0, 2])"])),
+        ("sequence_length", rng.choice(twist.lengths)),
         ("scope", rng.choice(["None", "'reader'"])),
     ]
     positional = rng.choice([0, len(suffixes) + 1, len(suffixes) + 1, len(arguments)])

@@ -25,7 +25,7 @@ def are_same(module: Module, first: cst.CSTNode, second: cst.CSTNode) -> bool:
     around = _around(module, first)
     if around != _around(module, second):
         return False
-    start, end = _between(module, first, second)
+    start, end = between(module, first, second)
     switches = module.cached(_switch_offsets)
     if bisect.bisect_right(switches, start) != bisect.bisect_right(switches, end):
         return False
@@ -59,7 +59,7 @@ def _is_harmless(module: Module, item: cst.WithItem) -> bool:
     )
 
 
-def _between(module: Module, first: cst.CSTNode, second: cst.CSTNode) -> Span:
+def between(module: Module, first: cst.CSTNode, second: cst.CSTNode) -> Span:
     """The part of the text that may run after `first` and before `second`."""
     tree = module.tree
     start, end = tree.span(first).end, tree.span(second).start

@@ -9,7 +9,7 @@ from ...analysis.module import Module
 from ...base import known_names
 from ...base.findings import Edit
 from ...fixes import editing
-from . import contexts, stacking, value_kinds
+from . import contexts, mutation, stacking, value_kinds
 
 _NO_CODE = re.compile(r"(?:\s|#[^\r\n]*[\r\n])*")
 
@@ -33,7 +33,7 @@ def choices(module: Module, call: cst.Call, steps: cst.BaseExpression) -> list[I
     # A loop would read a list as a nested structure.
     if value_kinds.may_be_list(module, cut.tensor):
         return []
-    if node is not steps and module.cached(_changes_in_place, module.tree.code(cut.tensor)):
+    if node is not steps and mutation.may_change(module, cut.tensor, until=steps):
         return []
     if cut.length is not None and not _is_plain(module, cut.length):
         return []
@@ -48,6 +48,9 @@ def choices(module: Module, call: cst.Call, steps: cst.BaseExpression) -> list[I
     if transpose is None or operand is None or value_kinds.may_be_list(module, operand):
         return found
     if stacking.arguments(module, module.flow.value(operand), known_names.STACK):
+        return found
+    is_inline = node is steps and transpose is cut.tensor
+    if not is_inline and mutation.may_change(module, operand, until=steps):
         return found
     if transpose is cut.tensor:
         edits = _replace(module, call, steps, node, operand)
@@ -80,20 +83,6 @@ def _spelling(module: Module, node: cst.BaseExpression) -> str | None:
         return None
     code = module.tree.code(node.func)
     return code if "." in code and value_kinds.is_dotted_name(code) else None
-
-
-def _changes_in_place(module: Module, spelling: str) -> bool:
-    """Whether the variable may be modified in place.
-
-    Unstacking copies an array or reads a variable immediately, but the loop would read it later.
-    """
-    for read in module.flow.reads(spelling):
-        match module.tree.parent(read):
-            case cst.Subscript() as item if module.flow.is_written(item):
-                return True
-            case cst.Attribute(attr=cst.Name("assign" | "assign_add" | "assign_sub" | "fill")):
-                return True
-    return False
 
 
 def _is_plain(module: Module, node: cst.BaseExpression) -> bool:

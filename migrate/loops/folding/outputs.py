@@ -63,6 +63,10 @@ def _fold_join(module: Module, call: cst.Call, reader: cst.Name, axis: int) -> O
     join = stacking.join(module, reader)
     if join is None or join.axis not in (0, 1):
         return None
+    # Once folded, a feed of the stack would also replace the list's other uses.
+    transpose = stacking.call_around(module, join.node)
+    if any(each and hazards.may_be_fed(module, each) for each in (join.node, transpose)):
+        return None
     if join.axis == axis:
         edits = _replace(module, call, join.node, reader)
     else:

@@ -2,6 +2,7 @@
 
 import builtins
 import math
+import re
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,6 +18,12 @@ from .effects import Called, Effects, MayBeCalled
 from .seeds import find_seed
 from .verdict import Assumption, Hazard, excerpt
 
+# Keras's layers and models, apart from the common ones that have no variables.
+_KERAS_LAYER = re.compile(
+    r"keras\.((layers|models|experimental|engine)\.(.*\.)?(?!Dropout|Activation|Flatten)[A-Z]\w*"
+    r"|Model|Sequential|Layer)$"
+)
+
 
 @dataclass(frozen=True)
 class _Unresolved:
@@ -25,7 +32,14 @@ class _Unresolved:
     node: cst.CSTNode
 
 
-_Found = Iterator[Hazard | Assumption | Called | MayBeCalled | _Unresolved]
+@dataclass(frozen=True)
+class _NamedAfterOps:
+    """Makes variables that take their names from the ops around them, not the variable scope."""
+
+    node: cst.CSTNode
+
+
+_Found = Iterator[Hazard | Assumption | Called | MayBeCalled | _Unresolved | _NamedAfterOps]
 
 
 class Cells:
@@ -37,11 +51,19 @@ class Cells:
         self._effects = Effects(graph)
         self._leads = cache(lambda lead: list(self._follow(lead)))
 
-    def check(self, cell: cst.BaseExpression) -> Iterator[Hazard | Assumption]:
+    def check(self, cell: cst.BaseExpression, keeps_scopes: bool) -> Iterator[Hazard | Assumption]:
+        """`keeps_scopes` says whether the loop calls the cell under the same name scope."""
         patched = [Called(Slot("attribute", None, name)) for name in libraries.STEP_METHODS]
         # `patched` covers a step method that is assigned from outside, as in `cell.call = traced`.
-        found = reachable([Called(cell), *patched], self._leads)
+        found = reachable([Called(cell), *patched, *map(Called, self._getters)], self._leads)
         yield from (each for each in found if isinstance(each, Hazard | Assumption))
+        for each in () if keeps_scopes else found:
+            if isinstance(each, _NamedAfterOps):
+                yield Hazard(
+                    each.node,
+                    f"has {self._quote(each.node)}, whose variables would get other names "
+                    "in a loop with lengths or two directions",
+                )
         for unresolved in (each for each in found if isinstance(each, _Unresolved)):
             name = self._quote(
                 unresolved.node.name if isinstance(unresolved.node, cst.Param) else unresolved.node
@@ -50,6 +72,26 @@ class Cells:
             if hazard := self._any_hazard:
                 yield Hazard(hazard.node, f"{hazard.what}; {name} on line {line} may lead there")
             yield self._assume(name)
+
+    @cached_property
+    def _getters(self) -> list[cst.BaseExpression]:
+        """The file's custom getters. One runs whenever a step asks for a variable."""
+        return [
+            argument.value
+            for call in self._tree.all(cst.Call)
+            for position, argument in enumerate(call.args)
+            if (argument.keyword and argument.keyword.value == "custom_getter")
+            or (position == 0 and "set_custom_getter" in self._names.last_names(call.func))
+        ]
+
+    def _is_tensorflows_getter(self, parameter: cst.Param) -> bool:
+        """Whether it is the first parameter of a custom getter."""
+        function = self._tree.parent(self._tree.parent(parameter))
+        if not isinstance(function, cst.FunctionDef | cst.Lambda):
+            return False
+        own = [p for p in function.params.params if p is not self._classes.receiver(function)]
+        is_getter = any(function in self._graph.definitions(each) for each in self._getters)
+        return is_getter and own[:1] == [parameter]
 
     @cached_property
     def _any_hazard(self) -> Hazard | None:
@@ -88,7 +130,7 @@ class Cells:
                 yield from self._made_outside(origin, certain)
             case cst.Name() | cst.Attribute():
                 yield from self._named(origin, certain)
-            case cst.Param() if certain:
+            case cst.Param() if certain and not self._is_tensorflows_getter(origin):
                 yield _Unresolved(origin)
 
     def _instance(self, definition: cst.ClassDef) -> _Found:
@@ -104,7 +146,14 @@ class Cells:
             for decorator in ancestor.decorators:
                 yield MayBeCalled(decorator.decorator)
 
+        for build in self._classes.methods(definition, "build"):
+            for call in self._tree.within(build, cst.Call):
+                if "Variable" in self._names.last_names(call.func):
+                    yield _NamedAfterOps(call.func)
+
         for base in self._classes.outside_bases(definition):
+            if self._is_keras_layer(base):
+                yield _NamedAfterOps(base)
             if self._names.last_names(base) & libraries.ABSTRACT_BASES:
                 continue
             if not (self._names_a_cell(base) or self._is_cell(definition)):
@@ -154,6 +203,9 @@ class Cells:
                 return
         if seed := find_seed(self._graph, call):
             yield seed
+        makers = [call.func, *self._graph.origins(call.func)]
+        if any(isinstance(m, cst.BaseExpression) and self._is_keras_layer(m) for m in makers):
+            yield _NamedAfterOps(call.func)
         if called & libraries.UPDATING_LAYERS or any(
             each.keyword and each.keyword.value == "activity_regularizer" for each in call.args
         ):
@@ -194,6 +246,9 @@ class Cells:
                         yield from filter(None, [find_seed(self._graph, call, origin)])
                 elif isinstance(origin, cst.Param | cst.Call):
                     yield from self._origin(origin, certain)
+
+    def _is_keras_layer(self, node: cst.BaseExpression) -> bool:
+        return any(map(_KERAS_LAYER.search, self._graph.paths(node)))
 
     def _names_library(self, call: cst.Call) -> bool:
         """Whether the call looks a name up in TensorFlow, as `getattr(tf.nn, name)` does."""

@@ -3,8 +3,10 @@
 Anything that is not known to be pure counts as a side effect.
 """
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import libcst as cst
 from libcst import metadata
@@ -33,6 +35,8 @@ class MayBeCalled:
 _NOT_REPEATED = "which a loop does not repeat at every step"
 
 _Found = Iterator[Hazard | Called | MayBeCalled]
+_TAKES_ARG_SCOPE = re.compile(r"^tensorflow\.contrib\.(layers|slim)\.|^tf_slim\.")
+_GET_VARIABLE = ("tensorflow.get_variable", "tensorflow.python.ops.variable_scope.get_variable")
 _NEW_CONTAINERS = (cst.List, cst.Dict, cst.Set, cst.ListComp, cst.DictComp, cst.SetComp)
 
 
@@ -47,6 +51,7 @@ class Effects:
             if self._classes.decorators(function) & libraries.PROPERTIES:
                 self._properties.setdefault(function.name.value, []).append(function)
         self._reuses_automatically = "AUTO_REUSE" in self._tree.text
+        self._has_getters = "custom_getter" in self._tree.text
         self._generators = {
             next((n for n in self._tree.ancestors(node) if isinstance(n, Function)), None)
             for node in self._tree.all(cst.Yield)
@@ -58,6 +63,8 @@ class Effects:
             match node:
                 case cst.Global() | cst.Nonlocal():
                     yield self._effect(node, "rebinds an outer variable with")
+                case cst.AssignTarget() if self._keeps_a_variable(node):
+                    pass
                 case cst.AssignTarget() | cst.AnnAssign() | cst.Del():
                     yield from self._store(node.target)
                 case cst.Assign(targets=[cst.AssignTarget(target=cst.Tuple() | cst.List())]):
@@ -75,6 +82,9 @@ class Effects:
                 case cst.Decorator():
                     if not self._names.last_names(node.decorator) & libraries.PLAIN_DECORATORS:
                         yield self._effect(node.decorator, "may add effects with the decorator")
+                case cst.Return(value=cst.Tuple(elements=[output, _])) if _is_step(function):
+                    if _holds_none(output.value):
+                        yield Hazard(node, "has a cell output None, which a loop cannot stack")
                 case cst.Call():
                     yield from self._call(node, function)
                 case cst.Attribute():
@@ -87,6 +97,20 @@ class Effects:
         return Hazard(
             node, f"{does} {excerpt(self._tree.code(node))} in a cell's step, {_NOT_REPEATED}"
         )
+
+    def _keeps_a_variable(self, target: cst.AssignTarget) -> bool:
+        """Whether it is `self.w = tf.get_variable(...)`, which stores one object at every step."""
+        match self._tree.parent(target), target.target:
+            case cst.Assign(value=cst.Call(func=maker)), cst.Attribute(value=holder, attr=name):
+                owner = self._classes.of_self(holder)
+                return (
+                    owner is not None
+                    and self._names.path_of(maker) in _GET_VARIABLE
+                    and name.value not in self._properties
+                    and not self._classes.methods(owner, "__setattr__")
+                    and not self._has_getters  # A getter may return a tensor of that step.
+                )
+        return False
 
     def _store(self, target: cst.BaseExpression) -> _Found:
         match target:
@@ -105,16 +129,13 @@ class Effects:
         if "variable_scope" in called and self._may_name_new_variables(call):
             yield self._effect(call, "may name new variables with")
         if call in self._graph.outside_calls:
+            if any(map(_TAKES_ARG_SCOPE.search, self._graph.paths(call.func))):
+                yield from self._arg_scopes
             for argument in call.args:
-                keyword = argument.keyword.value if argument.keyword else ""
-                if keyword in ("out", "outputs_collections", "activity_regularizer"):
-                    yield self._effect(argument, "collects a result with")
-                elif libraries.CELL_ARGUMENT.search(keyword) or (
-                    called & libraries.HIGHER_ORDER and argument is call.args[0]
-                ):
+                if called & libraries.HIGHER_ORDER and argument is call.args[0]:
                     yield Called(argument.value)
-                elif not libraries.SETUP_ARGUMENT.search(keyword):
-                    yield MayBeCalled(argument.value)
+                else:
+                    yield from self._argument(argument)
                 if called & libraries.ITERATING_BUILTINS:
                     yield from self._iterate(argument.value, function)
 
@@ -143,6 +164,41 @@ class Effects:
             ):
                 yield self._effect(origin.func, "makes a new")
         yield Called(call.func)
+
+    def _argument(self, argument: cst.Arg) -> _Found:
+        keyword = argument.keyword.value if argument.keyword else ""
+        if keyword in ("out", "outputs_collections", "activity_regularizer"):
+            yield self._effect(argument, "collects a result with")
+        elif libraries.CELL_ARGUMENT.search(keyword):
+            yield Called(argument.value)
+        elif not libraries.SETUP_ARGUMENT.search(keyword):
+            yield MayBeCalled(argument.value)
+
+    @cached_property
+    def _arg_scopes(self) -> list[Hazard | Called | MayBeCalled]:
+        """Checks the arguments that the file's `arg_scope`s may add to a layer in the step."""
+        found: list[Hazard | Called | MayBeCalled] = []
+        for scope in filter(self._is_arg_scope, self._tree.all(cst.Call)):
+            for argument in scope.args:
+                if argument.keyword and argument.keyword.value.endswith("seed"):
+                    found.append(Hazard(argument, "may seed dropout in a cell's step"))
+                elif argument.keyword and argument.keyword.value != "list_ops_or_scope":
+                    found += self._argument(argument)
+                elif argument.star or not self._shows_its_defaults(argument.value):
+                    found.append(Hazard(scope, "may give a cell's layers defaults with effects"))
+        return found
+
+    def _is_arg_scope(self, call: cst.Call) -> bool:
+        return "arg_scope" in self._names.last_names(call.func)
+
+    def _shows_its_defaults(self, first: cst.BaseExpression) -> bool:
+        """Whether `arg_scope` is given a list of layers, or a scope that the file makes."""
+        return all(
+            self._is_arg_scope(origin)
+            if isinstance(origin, cst.Call)
+            else not isinstance(origin, cst.Param)
+            for origin in self._graph.origins(first)
+        )
 
     def _may_name_new_variables(self, scope: cst.Call) -> bool:
         """Whether a variable scope may get a new name, and so new variables, at every step.
@@ -265,6 +321,16 @@ class Effects:
                     case cst.FunctionDef(name=cst.Name(name)) if name in libraries.STEP_METHODS:
                         return ()
         return () if is_slot(place, "contents") else self._graph.sources(place)
+
+
+def _is_step(function: Function) -> bool:
+    return isinstance(function, cst.FunctionDef) and function.name.value in libraries.STEP_METHODS
+
+
+def _holds_none(node: cst.BaseExpression) -> bool:
+    if isinstance(node, cst.Tuple | cst.List):
+        return any(_holds_none(element.value) for element in node.elements)
+    return isinstance(node, cst.Name) and node.value == "None"
 
 
 def _decorators(function: Function) -> Iterable[cst.CSTNode]:

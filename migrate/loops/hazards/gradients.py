@@ -66,6 +66,25 @@ class Gradients:
             )
         yield from self._assumptions
 
+    def check_padding(self, inputs: cst.BaseExpression) -> Iterator[Hazard]:
+        """For a call with no lengths. Backpropagation through a loop visits unused steps too."""
+        if self._calls and self._nans:
+            for place in reachable([inputs], self._operands):
+                if isinstance(place, cst.CSTNode) and place in self._nans:
+                    yield Hazard(
+                        place,
+                        "may put NaN into the steps, and in a loop even an unused step passes it "
+                        "to the gradient; give the call a `sequence_length`",
+                    )
+
+    @cached_property
+    def _nans(self) -> set[cst.CSTNode]:
+        named = [*self._tree.all(cst.Attribute), *self._tree.all(cst.Name)]
+        return {
+            *(n for n in named if self._names.path_of(n).lower() in ("numpy.nan", "math.nan")),
+            *(s for s in self._tree.all(cst.SimpleString) if s.raw_value.lower() == "nan"),
+        }
+
     def _find_calls(self) -> None:
         for kind in (cst.Name, cst.Attribute):
             for node in self._tree.all(kind):

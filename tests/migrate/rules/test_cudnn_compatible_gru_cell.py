@@ -48,13 +48,17 @@ def test_subclass_is_reported_and_calls_still_move():
         "isinstance(cell, (int, tf.nn.rnn_cell.GRUCell))\n",
         "isinstance(cell, KINDS)\nKINDS = (tf.nn.rnn_cell.GRUCell,)\n",
         f"type(cell) is {ORIGINAL}\n",
-        "kernel = cell._gate_kernel\n",
     ],
 )
 def test_code_that_relies_on_the_original_keeps_the_calls(code):
     migration = migrate(TF + CALL + code)
     assert migration.text == TF + CALL + code
     assert "left alone: line 3 " in migration.findings[0].message
+
+
+def test_weights_that_ours_has_too_do_not_keep_the_call():
+    code = "weights = cell._gate_kernel, cell._candidate_hidden_bias\n"
+    assert migrate(TF + CALL + code).text == TF + OURS + SWAPPED + code
 
 
 def test_class_as_a_value_is_reported():

@@ -85,3 +85,8 @@ def test_a_projects_copy_is_an_unsafe_fix():
     text = "from rnn import dynamic_rnn\ndynamic_rnn(cell, x, dtype=float)\n"
     assert moved(text).text == text
     assert "npu_rnn.dynamic_rnn(cell, x, dtype=float)" in moved(text, unsafe_fixes=True).text
+
+
+def test_a_tool_that_reads_the_graph_keeps_tensorflows_loop():
+    [finding] = moved(TF + CALL + "tf.vectorized_map(pull, out)\n").remaining
+    assert "line 3 uses `vectorized_map`" in finding.message

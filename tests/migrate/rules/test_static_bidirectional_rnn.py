@@ -32,3 +32,22 @@ def test_huawei_has_no_such_function():
     [finding] = migrate(TF + function(f"{BEFORE}x)"), Options(target="ascend")).remaining
     assert (finding.code, finding.fix) == ("NPU002", ())
     assert "use --target tfnpu" in finding.message
+
+
+@pytest.mark.parametrize(
+    ("more", "left"),
+    [
+        ("", ""),
+        ("        # Old.\n", "    # Old.\n"),
+        ("        warn()\n", "    try:\n        pass\n    except:\n        warn()\n"),
+    ],
+)
+def test_an_alias_that_is_chosen_in_a_try_goes(more, left):
+    migration = migrate(
+        "import tensorflow as tf\ndef layer(fw, bw, steps):\n"
+        "    try:\n        fn = tf.contrib.rnn.static_bidirectional_rnn\n"
+        f"    except:\n{more}        fn = tf.nn.bidirectional_rnn\n"
+        "    return fn(fw, bw, steps, dtype=tf.float32)[1]\n"
+    )
+    assert f"steps):\n{left}    return npu_rnn." in migration.text
+    assert migration.remaining == migrate(migration.text).findings == []

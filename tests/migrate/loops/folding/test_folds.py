@@ -32,8 +32,8 @@ FOLDS = {
         LOOP + "y = f(out, out)\n",
     ),
     "source rebound": (
-        UNSTACK + "x = gate(x)\n" + CALL + STACK,
-        "steps = x\nx = gate(x)\n" + LOOP_OVER_STEPS,
+        UNSTACK + "x = tf.tanh(x)\n" + CALL + STACK,
+        "steps = x\nx = tf.tanh(x)\n" + LOOP_OVER_STEPS,
     ),
     "source rebound by a function": (
         "def f():\n    nonlocal x\n    x = 0\n" + UNROLLED,
@@ -44,12 +44,13 @@ FOLDS = {
         "steps = dense(x)\n" + LOOP_OVER_STEPS,
     ),
     "attribute that a statement could set": (
-        "steps = tf.unstack(self.x)\nself.advance()\n" + CALL + STACK,
-        "steps = self.x\nself.advance()\n" + LOOP_OVER_STEPS,
+        "self.x = tf.tanh(x)\nsteps = tf.unstack(self.x)\nself.advance()\n" + CALL + STACK,
+        "self.x = tf.tanh(x)\nsteps = self.x\nself.advance()\n" + LOOP_OVER_STEPS,
     ),
     "attribute that an argument could set": (
-        UNROLLED.replace("(x)", "(self.x)").replace("cell", "self.cell()"),
-        "steps = self.x\n" + LOOP_OVER_STEPS.replace("cell", "self.cell()"),
+        "self.x = tf.tanh(x)\n"
+        + UNROLLED.replace("(x)", "(self.x)").replace("cell", "self.cell()"),
+        "self.x = tf.tanh(x)\nsteps = self.x\n" + LOOP_OVER_STEPS.replace("cell", "self.cell()"),
     ),
     "one call feeding the next": (
         UNSTACK + CALL + CALL.replace("steps", "tf.unstack(tf.stack(out))") + STACK,
@@ -205,6 +206,19 @@ def test_inputs_stay_a_list(case):
     after = rewritten(TF + before)
     assert "npu_rnn.stack_steps(steps)" in after
     assert after.count("tf.unstack(") == before.count("tf.unstack(")
+
+
+@pytest.mark.parametrize("source", ["y", "np.ones(y)", "tf.keras.utils.to_categorical(y)"])
+@pytest.mark.parametrize(
+    "change", ["x *= 2", "alias = x\nalias[0] = 0", "x.sort()", "shuffle(x)", "tf.assign(x, y)"]
+)
+def test_an_array_that_may_change_is_still_copied_first(source, change):
+    assert UNSTACK in rewritten(TF + function(f"x = {source}\n{UNSTACK}{change}\n{CALL}{STACK}"))
+
+
+def test_a_stack_that_is_fed_stays_apart_from_the_lists_other_uses():
+    after = "all = tf.stack(out)\nreturn session.run(out[-1], {all: y})"
+    assert "all = tf.stack(out)" in rewritten(TF + function(UNSTACK + CALL + after))
 
 
 @pytest.mark.parametrize("case", KEPT_OUTPUTS)

@@ -118,3 +118,35 @@ def test_step_without_effects(parts):
 def test_imported_function_in_the_step_is_assumed():
     [note] = assumptions(program("h = project.linear(h)"))
     assert "`project.linear`" in note
+
+
+def test_a_variable_may_be_kept_on_the_cell():
+    assert assumptions(program("self.w = tf.get_variable('w', [4])")) == []
+
+
+@pytest.mark.parametrize(
+    ("step", "outside"),
+    [
+        ("self.w = tf.get_variable('w', [4]) * h  # here", ""),
+        ("self.w = tf.get_variable('w', [4])  # here", "scope.set_custom_getter(project.noisy)"),
+        ("return None, h  # here", ""),
+    ],
+)
+def test_a_steps_tensor_may_not_be_kept_and_an_output_is_needed(step, outside):
+    assert_stays(program(step, outside=outside))
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "[layers.fully_connected], normalizer_fn=layers.batch_norm",
+        "[layers.fully_connected], outputs_collections='ends'",
+        "[layers.dropout], seed=1",
+        "[layers.fully_connected], **options",
+        "project.defaults()",
+    ],
+)
+def test_an_arg_scope_reaches_only_the_layers_that_take_one(arguments):
+    outside = f"from tensorflow.contrib import layers, slim\nslim.arg_scope({arguments})  # here"
+    assert_stays(program("h = layers.fully_connected(h, 4, scope='fc')", outside=outside))
+    assert assumptions(program("h = tf.layers.dense(h, 4, name='fc')", outside=outside)) == []
