@@ -8,6 +8,7 @@ import types
 from random import uniform
 
 import numpy as np
+import pytest
 import tensorflow as tf
 from numpy.random import rand
 
@@ -211,8 +212,12 @@ def test_an_attribute_that_changes_between_calls():
         )
 
 
-def test_a_keras_cell_inside_another_keeps_its_dropout_mask_for_all_steps():
+@pytest.mark.parametrize("engine", ["auto", "loop"])
+@pytest.mark.parametrize("wrap", [lambda f: f, tf.function], ids=["eager", "function"])
+def test_a_keras_cell_inside_another_keeps_its_dropout_mask_for_all_steps(engine, wrap):
     inner = compat.keras.layers.SimpleRNNCell(40, "linear", False, dropout=0.5)
+    inner.build(tf.TensorShape([4, 30]))  # Or it is traced twice, and Keras 3 keeps the first mask.
     cell = simple(lambda c, x, h: inner(x, [tf.zeros([4, 40])], training=True)[0][:, :UNITS])
-    outputs, _ = npu_dynamic_rnn(cell, tf.ones([STEPS, 4, 30]), dtype=tf.float32)
+    run = wrap(lambda x: npu_dynamic_rnn(cell, x, dtype=tf.float32, engine=engine)[0])
+    outputs = run(tf.ones([STEPS, 4, 30]))
     harness.assert_close(outputs[1:], outputs[:-1])

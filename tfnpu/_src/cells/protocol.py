@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import inspect
 from typing import Any, Callable, Iterator
 
 import tensorflow as tf
 
 from .. import compat
+from .python_state import Snapshot
 
 
 def check_cell(name: str, cell: Any) -> None:
@@ -41,7 +44,14 @@ def step_function(cell: Any, training: Any) -> Callable[[Any, Any], tuple[Any, A
     )
     options = {"training": training} if takes_training else {}
     is_keras_cell = _is_keras_cell(cell)
-    dropout_cells = list(_dropout_cells(cell))
+
+    @functools.lru_cache(maxsize=None)
+    def layers_in_reach() -> list[Any]:
+        """Keras does not track a layer that a plain object, a closure or a global holds."""
+        layers = list(_dropout_cells(cell))
+        with contextlib.suppress(Exception):  # The search reads whatever objects the cell holds.
+            layers += Snapshot([cell]).layers()
+        return layers
 
     def step(inputs: Any, state: Any) -> tuple[Any, Any]:
         if is_keras_cell:
@@ -49,8 +59,9 @@ def step_function(cell: Any, training: Any) -> Callable[[Any, Any], tuple[Any, A
             # Keras 3's cells would silently broadcast this over the batch.
             if tf.is_tensor(inputs) and inputs.shape.rank == 1 and inputs.dtype.is_floating:
                 raise ValueError("A Keras cell needs steps of shape [batch, depth].")
-        for inner in dropout_cells:
-            compat.adopt_outer_dropout_masks(inner)
+        if not tf.executing_eagerly():
+            for layer in layers_in_reach():
+                compat.adopt_outer_dropout_masks(layer)
         return cell(inputs, state, **options)
 
     return step
