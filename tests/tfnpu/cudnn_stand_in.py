@@ -1,6 +1,7 @@
 """cuDNN's two GRU kernels in plain ops, with the worst behaviour that the engine has to survive.
 
-They refuse empty rows and NaN, and write NaN past the end of each row.
+They refuse empty rows and NaN, write NaN past the end of each row, and give the right gradient
+only once for each reserve space.
 """
 
 import numpy as np
@@ -23,12 +24,15 @@ def forward(*, input, input_h, input_c, params, sequence_lengths, **options):
     assert options == {"rnn_mode": "gru", "is_training": True, "time_major": True}
     outputs, state = _traced_gru(input, input_h, params, sequence_lengths)
     nothing = tf.zeros([], input.dtype)
-    return _spoil(outputs, sequence_lengths), state, nothing, nothing, tf.zeros([0], tf.int8)
+    reserve_space = tf.raw_ops.Empty(shape=[1], dtype=input.dtype, init=True)
+    return _spoil(outputs, sequence_lengths), state, nothing, reserve_space, tf.zeros([0], tf.int8)
 
 
 def backward(*, input, input_h, input_c, params, sequence_lengths, rnn_mode, time_major, **rest):
     assert (rnn_mode, time_major) == ("gru", True)
-    upstream = [rest["output_backprop"], rest["output_h_backprop"]]
+    # This op writes into the memory of its argument, as cuDNN does.
+    uses = tf.raw_ops.InplaceAdd(x=rest["reserve_space"], i=[0], v=tf.ones([1], input.dtype))
+    upstream = [uses * rest["output_backprop"], rest["output_h_backprop"]]
     d_input, d_h, d_params = _derive([input, input_h, params], sequence_lengths, upstream)
     return _spoil(d_input, sequence_lengths), d_h, tf.zeros_like(input_c), d_params
 

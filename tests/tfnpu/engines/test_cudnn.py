@@ -67,6 +67,21 @@ def test_builds_with_the_real_ops(monkeypatch, dtype, shape):
     assert kinds == ["CudnnRNNV3", "CudnnRNNBackpropV3"]
 
 
+def test_one_forward_pass_serves_two_gradients(monkeypatch):
+    cudnn_stand_in.install(monkeypatch)
+
+    def gradients(engine):
+        cell = harness.built_cell(3, 5)
+
+        def model(x):
+            outputs, state = npu_dynamic_rnn(cell, x, dtype=tf.float32, engine=engine)
+            return tf.gradients(outputs, x), tf.gradients(state, x)
+
+        return harness.evaluate(harness.USUAL_MODE, lambda: model, harness.random_arrays((6, 4, 3)))
+
+    harness.assert_close(gradients("cudnn"), gradients("loop"))
+
+
 def test_auto_never_picks_it(monkeypatch):
     cudnn_stand_in.pretend_gpu(monkeypatch)
     monkeypatch.delenv("TFNPU_ENGINE", raising=False)

@@ -147,7 +147,8 @@ def _forward(operands: Tensors) -> tuple[Tensors, Any]:
 
 def _backward(operands: Tensors, saved: Any, upstream: Tensors) -> Tensors:
     d_inputs, d_state, _, d_buffer = tf.raw_ops.CudnnRNNBackpropV3(
-        **saved,
+        # cuDNN overwrites the reserve space, which another gradient of this pass may yet need.
+        **{**saved, "reserve_space": tf.raw_ops.DeepCopy(x=saved["reserve_space"])},
         output_backprop=upstream[0],
         # The last state is taken from the outputs, so its gradient is in theirs.
         output_h_backprop=tf.zeros_like(saved["output_h"]),
