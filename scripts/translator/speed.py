@@ -104,7 +104,7 @@ def _step_of(model: Model, config: Config, example: Batch) -> Any:
     return tf.function(
         # A rate of 0 costs the same, and keeps the models equal.
         lambda batch: learner.step(batch, tf.constant(1), tf.constant(0.0)),
-        None if isinstance(model, StaticRNNModel) else [any_length],
+        input_signature=None if isinstance(model, StaticRNNModel) else [any_length],
         autograph=False,
     )
 

@@ -84,7 +84,7 @@ class _Training:
             tf.TensorSpec([], tf.int32),
             tf.TensorSpec([]),
         ]
-        self._step = tf.function(self._learner.step, signature, autograph=False)
+        self._step = tf.function(self._learner.step, input_signature=signature, autograph=False)
 
         size = sum(weight.shape.num_elements() for weight in self._model.weights.values())
         reporter.say(f"Device: {hardware.description}; TensorFlow {tf.__version__}")

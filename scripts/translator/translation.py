@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from typing import Iterable, Iterator, NamedTuple, Sequence
+from typing import Any, Callable, Iterable, Iterator, NamedTuple, Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -44,9 +44,9 @@ class Translator:
         memory = Memory(*(tf.TensorSpec([None, None, n]) for n in (units, 2 * units, None)))
         states = [tf.TensorSpec([None, None, units])] * config.num_layers
         # With no signature, each shape gets its own graph.
-        self._encode = tf.function(model.encode, None if fixed_shapes else [ids, lengths], False)
-        self._step = tf.function(
-            self._reorder_and_step, None if fixed_shapes else [memory, states, ids, ids], False
+        self._encode = _traced(model.encode, None if fixed_shapes else [ids, lengths])
+        self._step = _traced(
+            self._reorder_and_step, None if fixed_shapes else [memory, states, ids, ids]
         )
 
     def translate(
@@ -102,3 +102,7 @@ class Translator:
         rows = [tf.reshape(tf.gather(s, parents, batch_dims=1), [-1, units]) for s in states]
         scores, new_states = self._model.step(memory, tokens, rows)
         return scores, [tf.reshape(state, shape) for state in new_states]
+
+
+def _traced(function: Callable[..., Any], signature: list[Any] | None) -> Any:
+    return tf.function(function, input_signature=signature, autograph=False)

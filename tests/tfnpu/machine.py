@@ -37,6 +37,9 @@ class Machine:
         for session in (v1.Session, v1.InteractiveSession, v1.Session.__base__):
             patch(session, "__init__", session.__init__)
         patch(tf.compat.v1, "disable_v2_behavior", lambda: None)
+        patch(tf, "function", tf.function)
+        function_class = type(tf.function(lambda: None))
+        patch(function_class, "__call__", function_class.__call__)
 
     def add_nodes(self, *names):
         for name in names:
@@ -62,6 +65,9 @@ class Machine:
 @pytest.fixture(name="machine")
 def machine_fixture(monkeypatch, tmp_path):
     yield Machine(monkeypatch, tmp_path)
+    sys.modules[tf.RegisterGradient.__module__]._gradient_registry._registry.pop(
+        "DropOutDoMask", None
+    )
     for name in list(sys.modules):
         if name.partition(".")[0] in ("ascend_host", "npu_bridge", "npu_device"):
             del sys.modules[name]

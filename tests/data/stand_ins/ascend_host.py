@@ -7,12 +7,18 @@ import tensorflow.compat.v1 as tf
 calls = []
 import_error = None  # Raised on import, as when CANN's libraries are missing.
 card_works = True
+has_hccl = True  # CANN's own Python package, which only the adapter for sessions imports.
 
 
 def load(adapter):
     calls.append(f"import {adapter}")
     if import_error is not None:
         raise import_error
+
+
+def register_dropout_gradient():
+    """As in TensorFlow, a second call raises KeyError."""
+    tf.RegisterGradient("DropOutDoMask")(lambda op, gradient: [gradient, None, None])
 
 
 def register_optimizer():

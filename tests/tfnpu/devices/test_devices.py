@@ -244,6 +244,21 @@ class TestSessionConfig:
         assert optimizers(session_config()) == ["NpuOptimizer"]
         assert set(SESSION_START) <= set(host.calls)
 
+    @eager_only
+    def test_loads_it_after_the_program_has_opened_the_card(self, host):
+        importlib.import_module("npu_device").open().as_default()
+        assert optimizers(session_config(strict=True)) == ["NpuOptimizer"]
+
+    @eager_only
+    def test_eager_code_keeps_the_npu_if_sessions_cannot_have_it(self, host):
+        host.has_hccl = False
+        select_device()
+        with pytest.warns(RuntimeWarning, match="hccl"):
+            assert optimizers(session_config()) == []
+        assert name(select_device()) == "npu:0"
+        with pytest.raises(KeyError):  # The gradient of the adapter's dropout is still there.
+            host.register_dropout_gradient()
+
     def test_follows_select_device(self, machine, host):
         machine.add_gpus(1)
         select_device("cpu")
@@ -353,6 +368,7 @@ resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 ascend_host.card_works = False
 tfnpu._src.devices.ascend.DEVICE_FOLDER = sys.argv[1]
 tf.compat.v1.enable_control_flow_v2()
+tf.compat.v1.enable_v2_tensorshape()
 
 tfnpu._src.devices.npu_expected()
 # Even listing the devices starts CUDA, which then ignores a later CUDA_VISIBLE_DEVICES.
@@ -366,6 +382,7 @@ with tf.compat.v1.Session(config=tfnpu.session_config()) as session:
     print("fell back", session.run(tf.constant(1) + 1), ascend_host.calls)
 
 config = tfnpu.session_config(prefer="npu")
+print("a size is an", type(tf.TensorShape([1])[0]).__name__)
 print("eager", tf.executing_eagerly(), "v2", tf.compat.v1.control_flow_v2_enabled(), flush=True)
 tf.compat.v1.Session(config=config)
 """
@@ -380,5 +397,10 @@ def test_a_whole_process_with_an_adapter_but_no_card(tmp_path):
         stdout=subprocess.PIPE,
         text=True,
     )
-    assert result.stdout.splitlines() == ["untouched []", "fell back 2 []", "eager False v2 True"]
+    assert result.stdout.splitlines() == [
+        "untouched []",
+        "fell back 2 []",
+        "a size is an int",
+        "eager False v2 True",
+    ]
     assert result.returncode == -signal.SIGABRT

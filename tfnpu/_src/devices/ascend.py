@@ -50,7 +50,9 @@ def start_failed() -> bool:
 def start(index: int | None, for_sessions: bool) -> str | None:
     """Start the adapter on a card. Returns None, or why that failed."""
     global _start_failure
-    if _start_failure is not None or for_sessions in _started:
+    if for_sessions in _started:  # A later failure of the other kind of start does not undo it.
+        return None
+    if _start_failure is not None:
         return _start_failure
     if not adapter_installed():
         return (

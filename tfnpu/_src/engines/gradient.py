@@ -99,6 +99,9 @@ def _second_order(
     # In a graph, because TensorFlow 1.15's tapes do not see through a loop's gradient.
     @tf.function(autograph=False)
     def derive(arguments: list[Any], upstream: list[Any]) -> Any:
+        # Huawei's adapter inlines this function. One argument may then come from another, and
+        # without the copies that path would count here as well as in the caller.
+        arguments = [tf.identity(argument) for argument in arguments]
         operands = with_others(arguments[result_count:])
         sources = [operands[n] for n in wanted]
         first = _dense(tf.gradients(plain(operands), sources, arguments[:result_count]), sources)

@@ -1,8 +1,10 @@
 """A stand-in for Huawei's adapter for TensorFlow 2.6.5. It imports without a card."""
 
+import contextlib
 import os
 
 import ascend_host
+import tensorflow as tf
 
 from . import compat as compat
 
@@ -10,6 +12,26 @@ ascend_host.load(__name__)
 
 _handle = None
 _started = False
+_function = tf.function
+_Function = type(tf.function(lambda: None))
+_call = _Function.__call__
+_running = []
+
+
+def _function_without_xla(func=None, *arguments, **options):
+    """Like the real one, it leaves the function out when it passes its arguments on."""
+    decorate = _function(*arguments, **{**options, "jit_compile": None})
+    return decorate if func is None else decorate(func)
+
+
+def _call_inlining_others(self, *arguments, **options):
+    if _running:
+        return self.python_function(*arguments, **options)
+    _running.append(self)
+    try:
+        return _call(self, *arguments, **options)
+    finally:
+        _running.pop()
 
 
 class _Handle:
@@ -18,6 +40,9 @@ class _Handle:
 
     def as_default(self):
         ascend_host.calls.append(f"default {self.device_id}")
+        tf.function, _Function.__call__ = _function_without_xla, _call_inlining_others
+        with contextlib.suppress(KeyError):
+            ascend_host.register_dropout_gradient()
         return self
 
 

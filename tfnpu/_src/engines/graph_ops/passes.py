@@ -138,7 +138,8 @@ def traced_once(run: Run, **options: Any) -> Run:
         def run_program(counts: tf.Tensor, *arguments: tf.Tensor) -> Any:
             return run(program, arguments, counts)
 
-        return tf.function(run_program, specs, autograph=False, **options)
+        # By keyword: the tf.function that Huawei's adapter installs misplaces other arguments.
+        return tf.function(run_program, input_signature=specs, autograph=False, **options)
 
     def call(program: Program, arguments: Sequence[tf.Tensor], counts: tf.Tensor) -> Any:
         specs = [tf.TensorSpec([None] * counts.shape.rank, counts.dtype)]
