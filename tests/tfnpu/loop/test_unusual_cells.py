@@ -81,3 +81,12 @@ def test_the_programs_own_ops_keep_their_names():
         outputs, _ = npu_rnn.npu_dynamic_rnn(cell, steps, (START, START), sequence_length=lengths)
         y = tf.stack(npu_rnn.unstack_steps(outputs))
         assert [y.name, tf.reshape(y, [-1]).name] == ["stack:0", "Reshape:0"]
+
+
+def test_a_float32_array_reaches_the_cell_as_a_tensor_whatever_the_inputs_are():
+    def step(x, h):
+        assert tf.is_tensor(h)
+        return x, (h,)
+
+    with tf.Graph().as_default():
+        npu_rnn.npu_dynamic_rnn(Cell(step), X.astype(np.float64), (START,))

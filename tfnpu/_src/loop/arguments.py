@@ -32,14 +32,15 @@ def as_state(state: Any, sequences: Sequences) -> Any:
     """Like `static_rnn`, leave Python values for the cell to see, if the call can be unrolled."""
     if not sequences.static_steps or sequences.lengths is not None:
         return as_tensors(state)
-    dtypes = [leaf.dtype for leaf in tf.nest.flatten(sequences.inputs) if leaf.dtype.is_floating]
+    dtypes = {leaf.dtype for leaf in tf.nest.flatten(sequences.inputs)}
 
     def convert(leaf: Any) -> Any:
-        # An array of other floats than the inputs' takes its dtype from the op that reads it.
-        is_data = isinstance(leaf, np.ndarray) and leaf.ndim and leaf.dtype.kind == "f"
-        is_data = is_data and (not dtypes or tf.as_dtype(leaf.dtype) in dtypes)
-        is_python = leaf is None or isinstance(leaf, (int, float, str, np.ndarray, np.generic))
-        return leaf if is_python and not is_data else _as_tensor(leaf)
+        if isinstance(leaf, np.ndarray) and leaf.ndim and leaf.dtype.kind == "f":
+            # NumPy's default floats take their dtype from the op that reads them.
+            stays = leaf.dtype == np.float64 and tf.float64 not in dtypes
+        else:
+            stays = leaf is None or isinstance(leaf, (int, float, str, np.ndarray, np.generic))
+        return leaf if stays else _as_tensor(leaf)
 
     return tf.nest.map_structure(convert, state)
 
