@@ -62,6 +62,21 @@ SIGNATURES = {
         "(X, initial_hidden_state, W, R, B, hidden_size, activations=None, activations_alpha=None, "
         "activations_beta=None, clip=0.0, linear_before_reset=False, name=None)"
     ),
+    "ascend.dropout": "(x, keep_prob, noise_shape=None, seed=None, name=None)",
+    "ascend.DynamicRNN": (
+        "(hidden_size, dtype, cell_type='LSTM', direction='UNIDIRECTIONAL', cell_depth=1, "
+        "use_peephole=False, keep_prob=1.0, cell_clip=-1.0, num_proj=0, time_major=True, "
+        "activation='tanh', forget_bias=0.0, is_training=True)"
+    ),
+    "ascend.DynamicRNN.call": (
+        "(x, seq_length=None, init_h=None, init_c=None, weight=None, bias=None)"
+    ),
+    "ascend.DynamicGRUV2": (
+        "(hidden_size, dtype, direction='UNIDIRECTIONAL', cell_depth=1, keep_prob=1.0, "
+        "cell_clip=-1.0, num_proj=0, time_major=True, activation='tanh', gate_order='zrh', "
+        "reset_after=True, is_training=True)"
+    ),
+    "ascend.DynamicGRUV2.call": "(x, seq_length=None, init_h=None)",
     "select_device": "(prefer=None, strict=False)",
     "session_config": "(config=None, *, prefer=None, strict=False)",
     "place_sessions": "()",
@@ -73,6 +88,7 @@ SIGNATURES = {
     "weights.Direction": "(input_kernel, state_kernel, input_bias, state_bias)",
 }
 OTHER_NAMES = {
+    "ascend",
     "contrib",
     "layers",
     "npu_rnn",
@@ -101,7 +117,7 @@ SOURCE_FLAGS = (
 COMMANDS = {
     "devices": "--prefer --strict",
     "inspect": SOURCE_FLAGS,
-    "convert": f"{SOURCE_FLAGS} --name --to --force --scope --to-gate-order",
+    "convert": f"{SOURCE_FLAGS} --name --to --force --scope --to-gate-order --steps --batch-size",
     "verify": "--steps",
 }
 CODEMOD_FLAGS = (
@@ -132,7 +148,9 @@ def test_signatures():
     assert actual == SIGNATURES
 
 
-@pytest.mark.parametrize("module", [tfnpu, tfnpu.layers, tfnpu.npu_rnn, tfnpu.weights])
+@pytest.mark.parametrize(
+    "module", [tfnpu, tfnpu.ascend, tfnpu.layers, tfnpu.npu_rnn, tfnpu.weights]
+)
 def test_a_module_shows_its_public_names_and_no_other(module):
     paths = (f"tfnpu.{name}".rpartition(".") for name in {*SIGNATURES, *OTHER_NAMES})
     expected = {name for owner, _, name in paths if owner == module.__name__}
@@ -162,7 +180,7 @@ def test_contrib_has_the_signatures_of_the_originals():
 def test_there_is_no_other_public_module():
     modules = {module.name for module in pkgutil.iter_modules(tfnpu.__path__)}
     public = {name for name in modules if not name.startswith("_")}
-    assert public == {"contrib", "layers", "npu_rnn", "weights"}
+    assert public == {"ascend", "contrib", "layers", "npu_rnn", "weights"}
     assert tfnpu_migrate.__all__ == []
 
 

@@ -3,7 +3,7 @@
 import importlib as _importlib
 import typing as _typing
 
-from . import layers, npu_rnn, weights
+from . import ascend, layers, npu_rnn, weights
 from ._src import former_paths as _former_paths
 from ._src.cells.gru_cell import CudnnCompatibleGRUCell
 from ._src.cells.ngraph import gru_cell
@@ -19,6 +19,7 @@ if _typing.TYPE_CHECKING:
 __all__ = [
     "GRU",
     "CudnnCompatibleGRUCell",
+    "ascend",
     "contrib",
     "gru_cell",
     "layers",

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from tfnpu.ascend import DynamicGRUV2
 from tfnpu.weights import WeightsError, read, write
 
 from .reference import random_gru, run
@@ -51,9 +52,11 @@ def test_writes_either_order(name, order, tmp_path):
     assert order in notes[1]
 
     def load(key):
-        return np.load(path)[key] if name == "a.npz" else tf.train.load_variable(str(path), key)
+        if name == "a.npz":
+            return np.load(path)[f"rnn/dynamicgruv2/{key}"]
+        return tf.train.load_variable(str(path), f"rnn/dynamic_gru_v2/dynamicgruv2/{key}")
 
-    assert_computed_by(gru, {key: load(f"rnn/dynamicgruv2/{key}") for key in SHAPES}, order)
+    assert_computed_by(gru, {key: load(key) for key in SHAPES}, order)
     assert_same_function(read(path, gate_order=order), gru)
 
 
@@ -63,6 +66,22 @@ def test_a_stack_is_several_ops_and_reads_back_as_one(name, layers, tmp_path):
     gru = random_gru(layers=layers, directions=2)
     assert "several" in write(gru, tmp_path / name, format="ascend")[-1]
     assert_same_function(read(tmp_path / name), gru)
+
+
+@pytest.mark.parametrize(
+    ("options", "length"),
+    [({}, 2**15), ({"steps": 7, "batch_size": 2, "scope": "dynamic_gru_v2"}, 7)],
+)
+def test_a_default_saver_restores_it_into_the_layer(options, length, tmp_path):
+    gru, path, v1 = random_gru(), str(tmp_path / "a.ckpt"), tf.compat.v1
+    write(gru, path, format="ascend", **options)
+    with tf.Graph().as_default(), v1.Session() as session:
+        layer = DynamicGRUV2(5, tf.float32)
+        layer.build([7, options.get("batch_size", 16), 3])
+        v1.train.Saver().restore(session, path)
+        *weights, lengths = session.run(list(layer.weights))
+    assert_computed_by(gru, dict(zip(SHAPES, weights)), "zrh")
+    assert list(lengths) == [length] * options.get("batch_size", 16)
 
 
 def test_a_recorded_order_is_used_and_cannot_be_contradicted(tmp_path):

@@ -36,6 +36,9 @@ def add_to(commands: Any) -> None:
         choices=["zrh", "rzh"],
         help="for an Ascend target (default: --gate-order)",
     )
+    for flag, what in [("--steps", "steps"), ("--batch-size", "rows")]:
+        help = f"for an Ascend checkpoint: the number of {what} in the layer's input"
+        convert.add_argument(flag, type=int, help=help)
     convert.set_defaults(run=_convert)
 
 
@@ -66,7 +69,7 @@ def _add_source(parser: argparse.ArgumentParser, metavar: str) -> None:
 
 
 def _stated(arguments: argparse.Namespace) -> dict[str, Any]:
-    names = {field.name for field in dataclasses.fields(Options)} - {"scope"}
+    names = {field.name for field in dataclasses.fields(Options)} - {"scope", "steps", "batch_size"}
     return {name: value for name, value in vars(arguments).items() if name in names}
 
 
@@ -84,6 +87,8 @@ def _convert(arguments: argparse.Namespace) -> int:
         format=arguments.to,
         force=arguments.force,
         scope=arguments.scope,
+        steps=arguments.steps,
+        batch_size=arguments.batch_size,
         gate_order=arguments.to_gate_order or arguments.gate_order,
     )
     for side, side_notes in [("source", gru.notes), ("target", notes)]:

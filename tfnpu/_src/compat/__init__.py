@@ -4,7 +4,13 @@ A private API of TensorFlow or Keras is wrapped in one function, here or in `ver
 with a comment that says why no public one will do.
 """
 
-from .adapter import NPU_ADAPTER, NPU_ADAPTER_NEEDS, load_npu_session_adapter, npu_ops
+from .adapter import (
+    NPU_ADAPTER,
+    NPU_ADAPTER_NEEDS,
+    load_npu_session_adapter,
+    npu_graph_ops,
+    npu_ops,
+)
 from .bookkeeping import FILLED_BY_CELLS, is_keras_bookkeeping, replace_items
 from .callers import in_keras_step, in_onnx_export, in_vectorized_map, traced_for_export
 from .cell_base import CellBase
@@ -111,6 +117,7 @@ __all__ = [
     "keras_backend",
     "load_npu_session_adapter",
     "narrow_mask",
+    "npu_graph_ops",
     "npu_ops",
     "overrides_gradients",
     "register_beside_keras",

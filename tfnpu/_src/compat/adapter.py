@@ -49,6 +49,12 @@ def npu_ops() -> Any:
     return importlib.import_module(NPU_ADAPTER).gen_npu_ops
 
 
+def npu_graph_ops() -> Any:
+    """Huawei's module `npu_ops`, which has its dropout and registers its ops' gradients."""
+    _import_bridge()
+    return importlib.import_module(f"{_BRIDGE}.estimator.npu_ops")
+
+
 @contextlib.contextmanager
 def _keeping_v2_behavior() -> Iterator[None]:
     """Undo what `disable_v2_behavior` does to the way that a program builds its graphs."""

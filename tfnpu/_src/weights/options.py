@@ -19,6 +19,8 @@ class Options:
     num_layers: int | None = None
     bidirectional: bool | None = None
     scope: str | None = None  # The prefix of the names in a written checkpoint or state dict
+    steps: int | None = None  # These two size the lengths that Ascend's layer keeps in a variable.
+    batch_size: int | None = None
     dtype: str | None = None  # Of a cuDNN buffer in a raw file
     activations: tuple[Activation, Activation] | None = None  # The gates' and the candidate's
     clip: float | None = None
@@ -28,7 +30,7 @@ class Options:
             raise WeightsError(f"gate_order must be 'zrh' or 'rzh', not {self.gate_order!r}.")
         if self.dtype not in (None, "float16", "float32", "float64"):
             raise WeightsError(f"dtype must be float16, float32 or float64, not {self.dtype!r}.")
-        for name in ("depth", "units", "num_layers", "clip"):
+        for name in ("depth", "units", "num_layers", "clip", "steps", "batch_size"):
             value = getattr(self, name)
             if value is not None and not 0 < value < math.inf:
                 raise WeightsError(f"{name} must be a positive number, not {value!r}.")

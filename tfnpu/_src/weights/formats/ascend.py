@@ -5,8 +5,9 @@ The layout follows the op's documentation. It has never been tried on a card.
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
-from typing import Any, Mapping
+from typing import Any, Iterator, Mapping
 
 import numpy as np
 
@@ -21,6 +22,10 @@ SUFFIXES = (".npz",)
 
 VARIABLES = ("weight_input", "weight_hidden", "bias_input", "bias_hidden")
 _UNTESTED = "The layout follows DynamicGRUV2's documentation and is untested on an Ascend card."
+# Huawei's layer opens a scope of this name, with a number if it is not the first there.
+_LAYER_SCOPE = "dynamic_gru_v2"
+_DEFAULT_BATCH = 16  # What Huawei's layers take for an unknown batch size.
+_ENDLESS = 2**15  # A length that ends no row, and that float16 still holds.
 
 
 def recognises(path: Path) -> bool:
@@ -80,9 +85,15 @@ def write(gru: GRUWeights, path: Path, options: Options) -> list[str]:
     for prefix, layer in zip(layer_prefixes(gru, options.scope, gru.bidirectional), gru.layers):
         for half, direction in zip(["fw/", "bw/"] if gru.bidirectional else [""], layer):
             values = direction._swap_gates() if order == "rzh" else direction
-            group = dict(zip(VARIABLES, values), **({"gate_order": order} if as_npz else {}))
-            variables.update({f"{prefix}{half}dynamicgruv2/{key}": group[key] for key in group})
+            group = {f"dynamicgruv2/{key}": value for key, value in zip(VARIABLES, values)}
+            if as_npz:
+                group["dynamicgruv2/gate_order"] = np.array(order)
+            else:
+                group = _as_the_layer_saves(group, prefix + half, options)
+            variables.update({prefix + half + key: value for key, value in group.items()})
     notes = [_UNTESTED, f"Run the op with gate_order={order!r}; the weights do not show it."]
+    if not as_npz:
+        notes += _checkpoint_notes(gru, options)
     if gru.bidirectional or len(gru.layers) > 1:
         notes.append(
             "One op runs one layer forward, so this takes several. Run those under bw/, if any, "
@@ -93,3 +104,27 @@ def write(gru: GRUWeights, path: Path, options: Options) -> list[str]:
     else:
         checkpoints.write_variables(path, variables)
     return notes
+
+
+def _as_the_layer_saves(weights: dict[str, Any], prefix: str, options: Options) -> dict[str, Any]:
+    """All that a default `Saver` expects of the layer, by the names that follow `prefix`."""
+    variables = {
+        k: w.astype(np.float32) if w.dtype == np.float64 else w for k, w in weights.items()
+    }
+    rows, steps = options.batch_size or _DEFAULT_BATCH, options.steps or _ENDLESS
+    variables["dynamicbase/seq_length"] = np.full(rows, steps, np.int32)
+    if re.search(rf"(^|/){_LAYER_SCOPE}(_\d+)?/$", prefix):
+        return variables
+    return {f"{_LAYER_SCOPE}/{name}": value for name, value in variables.items()}
+
+
+def _checkpoint_notes(gru: GRUWeights, options: Options) -> Iterator[str]:
+    if options.batch_size is None:
+        yield (
+            "The layer keeps a length for each row, so this restores only with a batch size of "
+            f"{_DEFAULT_BATCH}. Give another with --batch-size."
+        )
+    if options.steps is None:
+        yield f"The stored lengths are {_ENDLESS}, which ends no row. Give yours with --steps."
+    if any(direction.input_kernel.dtype == np.float64 for direction in gru.layers[0]):
+        yield "The layer has no float64, so the weights are rounded to float32."

@@ -10,7 +10,9 @@ from ..model import GRUWeights, WeightsError
 
 # Only our own naming scheme proves a stack. A model that calls its layers `layer_1` and `layer_2`
 # may have a residual connection between them.
-_PART = re.compile(r"(?:(.*)/)?layer_(\d+)_of_(\d+)(?:/(fw|bw))?(?:/dynamicgruv2)?", re.DOTALL)
+_PART = re.compile(
+    r"(?:(.*)/)?layer_(\d+)_of_(\d+)(?:/(fw|bw))?(?:/dynamic_gru_v2)?(?:/dynamicgruv2)?", re.DOTALL
+)
 
 
 def layer_prefixes(gru: GRUWeights, scope: str | None, split_directions: bool = False) -> list[str]:
