@@ -118,7 +118,7 @@ COMMANDS = {
     "devices": "--prefer --strict",
     "inspect": SOURCE_FLAGS,
     "convert": f"{SOURCE_FLAGS} --name --to --force --scope --to-gate-order --steps --batch-size",
-    "verify": "--steps",
+    "verify": "--steps --against --against-python -m",
 }
 CODEMOD_FLAGS = (
     "--check --diff --target --place-devices --unsafe-fixes --select --ignore --list-rules "

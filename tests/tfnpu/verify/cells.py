@@ -35,6 +35,29 @@ class CountsSteps(Plain):
         return values * (self.step <= 2)
 
 
+class CountsForNothing(Plain):
+    def __init__(self):
+        super().__init__()
+        self.step, self.sizes = 0, []
+
+    def change(self, values):
+        self.step += 1
+        self.sizes.append(3)
+        return values
+
+
+class Clockwork(Plain):
+    """Has a Python number in its state."""
+
+    state_size = (3, 1)
+
+    def __call__(self, inputs, state):
+        held, time = state
+        if isinstance(time, int) and time % 2 == 0:
+            held = held + tf.matmul(inputs, self.kernel)
+        return held, (held, time + 1)
+
+
 class CountsInAGlobal(Plain):
     def change(self, values):
         global calls

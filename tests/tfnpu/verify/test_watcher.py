@@ -111,6 +111,19 @@ def test_effects_in_a_step_differ(cell, cause, mode, seen):
     assert 'engine="unroll"' in seen.only()
 
 
+@independent_of_keras
+def test_python_state_that_changes_no_number_is_a_note(seen):
+    run(USUAL_MODE, cells.CountsForNothing)
+    assert ": agrees" in seen.only()
+    assert "note:     the cell's Python runs twice, not at each step: Counts" in seen.only()
+
+
+@independent_of_keras
+def test_the_unrolled_form_gets_a_python_number_in_the_state_as_it_is(seen):
+    run(USUAL_MODE, cells.Clockwork, initial_state=(np.ones([2, 3], "float32"), 0), engine="loop")
+    assert ": differs" in seen.only()
+
+
 @pytest.mark.parametrize("engine", marked(["loop", *COMPILING_ENGINES], {"xla": thorough}))
 @independent_of_keras
 def test_a_hidden_counter_differs_on_each_engine_that_repeats_a_step(engine, seen):

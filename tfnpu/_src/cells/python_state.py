@@ -113,6 +113,18 @@ class Snapshot:
                 found[f"len({slot.name})"] = len(now)
         return found
 
+    def plain_effects(self) -> set[str]:
+        """The names of the `effects` that are numbers, or containers of numbers and strings."""
+        found = set()
+        for slot, now in self._changed():
+            if _is_number(now):
+                found.add(slot.name)
+            elif isinstance(now, (tuple, dict, *_CONTAINERS)):
+                leaves = tf.nest.flatten(list(now.values() if isinstance(now, dict) else now))
+                if all(isinstance(leaf, (numbers.Number, str)) for leaf in leaves):
+                    found.add(f"len({slot.name})")
+        return found
+
     def changes(self) -> list[str]:
         """The names of all that the user's code has given another value since."""
         return [

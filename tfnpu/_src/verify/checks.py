@@ -10,7 +10,6 @@ import tensorflow as tf
 from . import copies, differences
 from .findings import NUMBERS_DIFFER, Finding, Site
 
-_EPSILONS = {"bfloat16": 2.0**-7, "float16": 2.0**-10, "float32": 2.0**-23, "float64": 2.0**-52}
 _UNREPEATABLE = (
     "the cell gives other numbers each time that it is run. If Python in its step causes that, "
     'pass engine="unroll"'
@@ -24,7 +23,9 @@ def attach(
     forms = {name: form.groups for name, form in comparison.forms.items()}
     places = [(n, g, name) for n, form in forms.items() for g in form for name in form[g]]
     tensors = [forms[n][group][name] for n, group, name in places]
-    epsilon = max((_EPSILONS.get(tensor.dtype.name, 0.0) for tensor in tensors), default=0.0)
+    epsilon = max(
+        (differences.EPSILONS.get(tensor.dtype.name, 0.0) for tensor in tensors), default=0.0
+    )
 
     def judge(left_out: Any, *values: Any) -> Any:
         arrays: dict[str, differences.Arrays] = {n: {g: {} for g in forms[n]} for n in forms}

@@ -16,6 +16,7 @@ from .gradients import Results, reaches_weights, results_of, values_of
 from .reference import Unrolled
 from .request import Request
 from .sandbox import Sandbox, Variables
+from .verdicts import first_line
 
 # Where a graph does not know its number of steps, this many are unrolled and the rest masked.
 STEPS_IF_UNKNOWN = 64
@@ -46,12 +47,14 @@ class Comparison:
         forms: Empty, or the results under "loop" and "unrolled". There may also be "unrolled
             again" and "own", the script's results, which show whether the cell is deterministic.
         steps_left_out: How many steps of a run the forms do not cover.
+        python_state: The counters and the like that the forms leave different.
         unchecked: Why the call cannot pass, even if its forms agree.
     """
 
     forms: dict[str, Results] = dataclasses.field(default_factory=dict)
     steps_left_out: Any = 0
     differences: list[str] = dataclasses.field(default_factory=list)
+    python_state: list[str] = dataclasses.field(default_factory=list)
     unchecked: str = ""
     notes: list[str] = dataclasses.field(default_factory=list)
 
@@ -62,6 +65,8 @@ class _Copy:
     results: Results | None = None
     error: Exception | None = None
     effects: dict[str, Any] = dataclasses.field(default_factory=dict)
+    # The effects that hold parts of the graph, which the script can compute with afterwards.
+    graph_effects: set[str] = dataclasses.field(default_factory=set)
 
 
 class Copies:
@@ -113,7 +118,9 @@ class Copies:
         else:
             found.forms["own"] = values_of(returned)
         if traces_steps_once:
-            found.differences += _different_effects(loop.effects, unrolled.effects)
+            for name, effect in _different_effects(loop.effects, unrolled.effects).items():
+                in_graph = name in loop.graph_effects | unrolled.graph_effects
+                (found.differences if in_graph else found.python_state).append(effect)
             if unrolled.sandbox.most_uses_of_a_seed > loop.sandbox.most_uses_of_a_seed > 0:
                 found.differences.append(_SEEDED)
         return found
@@ -143,21 +150,12 @@ class Copies:
             with run.sandbox.entered():
                 run.results = results_of(compute, request)
             run.effects = {**start.effects(), **run.sandbox.collected}
+            run.graph_effects = {*run.effects} - start.plain_effects()
         except Exception as error:  # Whatever a cell raises here, the script must go on.
             run.error = error
         finally:
             after.restore()
         return run
-
-
-def first_line(error: BaseException) -> str:
-    """The line that states the cause, without those that Keras and AutoGraph add around it."""
-    lines = [line.strip() for line in str(error).splitlines()]
-    wrapping = ("in user code", "in converted code", "Exception encountered", "File ")
-    causes = [line for line in lines if line.startswith(f"{type(error).__name__}:")]
-    plain = [f"{type(error).__name__}: {x}" for x in lines if x and not x.startswith(wrapping)]
-    line = (causes or plain or [type(error).__name__])[0]
-    return line.replace("\x1b[1m", "").replace("\x1b[0m", "")[:300]
 
 
 def _unrollable(request: Request) -> tuple[Request, int, Any]:
@@ -206,14 +204,14 @@ def _compare_gradient_errors(loop: Results, unrolled: Results, found: Comparison
         found.notes.append("inside v1 control flow, gradients to the weights were not compared")
 
 
-def _different_effects(loop: dict[str, Any], unrolled: dict[str, Any]) -> list[str]:
+def _different_effects(loop: dict[str, Any], unrolled: dict[str, Any]) -> dict[str, str]:
     ends = {
         name: (loop.get(name, "unchanged"), unrolled.get(name, "unchanged"))
         for name in {**unrolled, **loop}
     }
-    return [
-        f"the cell's Python runs twice, not at each step: {name} ends as {ours}, "
+    return {
+        name: f"the cell's Python runs twice, not at each step: {name} ends as {ours}, "
         f"but unrolled as {theirs}"
         for name, (ours, theirs) in ends.items()
         if not (tf.is_tensor(ours) or tf.is_tensor(theirs)) and ours != theirs
-    ]
+    }

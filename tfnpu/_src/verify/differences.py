@@ -10,6 +10,8 @@ import numpy as np
 # Arrays by group ("outputs", "states", "gradients") and by name within it.
 Arrays = Dict[str, Dict[Any, Any]]
 
+EPSILONS = {"bfloat16": 2.0**-7, "float16": 2.0**-10, "float32": 2.0**-23, "float64": 2.0**-52}
+
 # A tensor that is tiny beside the rest of its group is mostly rounding error. So its tolerance is
 # based on at least this share of the group's largest entry.
 _SMALLEST_SCALE = 1e-3

@@ -30,6 +30,8 @@ class Finding:
         agreed: Whether that run was compared in full, and agreed.
         eager: Whether that run was eager.
         difference: How the two forms differ, or the likely cause.
+        python_state: A value in Python that the two forms leave different. It is the likely cause
+            if their numbers differ, and otherwise a note.
         unchecked: Why a run of the site was not compared.
         note: A limit of the comparison.
     """
@@ -40,6 +42,7 @@ class Finding:
     agreed: bool = False
     eager: bool = False
     difference: str = ""
+    python_state: str = ""
     unchecked: str = ""
     note: str = ""
 

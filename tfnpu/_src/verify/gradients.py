@@ -37,7 +37,7 @@ def results_of(compute: Callable[[Request], Any], request: Request) -> Results:
         for nest in (request.inputs, *request.initial_states)
     ]
     request = dataclasses.replace(request, inputs=inputs, initial_states=tuple(starts))
-    leaves = [x for x in tf.nest.flatten(sources) if x is not None and x.dtype.is_floating]
+    leaves = [x for x in tf.nest.flatten(sources) if tf.is_tensor(x) and x.dtype.is_floating]
     graph = tf.compat.v1.get_default_graph()
     tape = tf.GradientTape() if tf.executing_eagerly() or graph.building_function else None
     ops_before = 0 if tape else len(graph.get_operations())
@@ -73,7 +73,9 @@ def reaches_weights() -> bool:
     return tf.executing_eagerly() or in_function or compat.building_session_graph()
 
 
-def _detached(leaf: Any) -> tf.Tensor:
+def _detached(leaf: Any) -> Any:
+    if isinstance(leaf, (int, float)):  # static_rnn hands it to the cell as it is.
+        return leaf
     return tf.identity(tf.stop_gradient(tf.convert_to_tensor(leaf)))
 
 

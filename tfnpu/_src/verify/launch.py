@@ -1,4 +1,4 @@
-"""Runs the script in a process of its own, and reports what the watcher there found."""
+"""Runs a program in a process of its own."""
 
 from __future__ import annotations
 
@@ -7,33 +7,46 @@ import os
 import signal
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from . import findings, report, sites, startup
-
-
-def verify_script(words: list[str], steps: int) -> int:
-    """Run a script with its arguments, print the report, and return the exit code."""
-    script = os.path.abspath(words[0])
-    found = [findings.Finding(findings.Site(script, at.start)) for at in sites.calls_in(script)]
-    with tempfile.TemporaryDirectory(prefix="tfnpu-verify-") as folder:
-        log = Path(folder, "findings.jsonl")
-        log.touch()
-        status = _run(words, json.dumps([script, steps, str(log)]))
-        reports = report.by_site([*found, *findings.read(log)])
-    print("\n" + report.text(reports, status))
-    return report.exit_code(reports, script_failed=status != 0)
+from .target import Program
 
 
-def _run(words: list[str], settings: str) -> int:
-    environment = {**os.environ, startup.VARIABLE: settings}
-    with subprocess.Popen([sys.executable, "--", *words], env=environment) as process:
+class Exit(NamedTuple):
+    status: int
+    interrupted: bool
+
+
+def run(
+    program: Program,
+    variables: dict[str, str],
+    python: str = sys.executable,
+    recorder: dict[str, Any] | None = None,
+) -> Exit:
+    """Run it with these environment `variables` added, and with a `recorder`'s settings if any."""
+    target = program.target
+    job = {
+        "file": program.file,
+        "module": target.name if target.is_module else "",
+        "imports": program.imports,
+        "argv": [target.name, *target.arguments],
+        "recorder": recorder,
+    }
+    command = [python, str(Path(__file__).with_name("runner.py")), json.dumps(job)]
+    environment = {**os.environ, "PWD": program.directory, **variables}
+    signals = []
+
+    def on_signal(number: int, _: Any) -> None:
         # Ctrl-C reaches the script by itself, and what was found until then is still reported.
-        interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)
-        terminate = signal.signal(signal.SIGTERM, lambda *_: process.terminate())
+        signals.append(number)
+        if number == signal.SIGTERM:
+            process.terminate()
+
+    with subprocess.Popen(command, env=environment, cwd=program.directory) as process:
+        before = {each: signal.signal(each, on_signal) for each in (signal.SIGINT, signal.SIGTERM)}
         try:
-            return process.wait()
+            return Exit(process.wait(), bool(signals))
         finally:
-            signal.signal(signal.SIGINT, interrupt)
-            signal.signal(signal.SIGTERM, terminate)
+            for number, handler in before.items():
+                signal.signal(number, handler)

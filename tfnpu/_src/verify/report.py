@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
-import os
-from typing import Iterable, Iterator
+from typing import Callable, Iterable, Iterator
 
+from . import target, verdicts
 from .findings import NUMBERS_DIFFER, TRACING_ENGINES, Finding, Site
 
 _GROUPS = ("outputs", "states", "gradients")
+_Place = Callable[[str, int], str]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,10 +30,8 @@ class SiteReport:
     def said(self, field: str) -> list[str]:
         return list(dict.fromkeys(filter(None, (getattr(f, field) for f in self.findings))))
 
-    def lines(self, script_failed: bool = False) -> Iterator[str]:
-        yield f"{_short(self.site.file)}:{self.site.line}: {self.verdict}"
-        for label, text in self._rows(script_failed):
-            yield f"  {label + ':':<10}{_printable(text)}"
+    def lines(self, script_failed: bool = False, place: _Place = target.place) -> Iterator[str]:
+        return verdicts.block(place(*self.site[:2]), self.verdict, self._rows(script_failed))
 
     def _rows(self, script_failed: bool) -> Iterator[tuple[str, str]]:
         engines = self.said("engine")
@@ -43,7 +42,7 @@ class SiteReport:
         if runs:
             gaps = {group: [run[group] for run in runs if group in run] for group in _GROUPS}
             largest = ", ".join(f"{group} {max(gap):.2g}" for group, gap in gaps.items() if gap)
-            yield "largest", f"{largest} (differences over {_count(len(runs), 'step')})"
+            yield "largest", f"{largest} (differences over {verdicts.count(len(runs), 'step')})"
         if self.verdict == "differs":
             yield from self._causes(engines)
         elif self.verdict == "unchecked":
@@ -53,10 +52,14 @@ class SiteReport:
             yield from (("reason", reason) for reason in self.said("unchecked") or [never])
         elif "loop" in engines and all(run.eager for run in self.findings if run.agreed):
             yield "note", "it ran only eagerly; in a graph, a cell's Python runs twice in all"
+        if self.verdict != "differs":
+            harm = "That matters only if other code reads it"
+            yield from (("note", f"{state}. {harm}") for state in self.said("python_state"))
         yield from (("note", note) for note in self.said("note"))
 
     def _causes(self, engines: list[str]) -> Iterator[tuple[str, str]]:
         causes = [cause for cause in self.said("difference") if cause != NUMBERS_DIFFER]
+        causes += self.said("python_state")
         if causes or "loop" in engines:
             guess = "probably Python in the cell's step, such as a counter, which a loop runs twice"
             yield from (("cause", cause) for cause in causes or [f"{NUMBERS_DIFFER}: {guess}"])
@@ -85,37 +88,16 @@ def by_site(findings: Iterable[Finding]) -> list[SiteReport]:
 
 
 def exit_code(reports: list[SiteReport], script_failed: bool) -> int:
-    verdicts = {report.verdict for report in reports}
-    if "differs" in verdicts:
-        return 1
-    return 0 if "agrees" in verdicts and not script_failed else 2
+    return verdicts.exit_code([report.verdict for report in reports], script_failed)
 
 
-def text(reports: list[SiteReport], script_status: int) -> str:
-    verdicts = [report.verdict for report in reports]
-    agree, differ, unchecked = map(verdicts.count, ("agrees", "differs", "unchecked"))
-    lines = [line for report in reports for line in report.lines(script_status != 0)]
-    lines.append(
-        f"{_count(len(reports), 'call site')}: {agree} agree{'s' * (agree == 1)}, "
-        f"{differ} differ{'s' * (differ == 1)}, {unchecked} unchecked."
-    )
+def text(reports: list[SiteReport], script_status: int, place: _Place) -> str:
+    lines = [line for report in reports for line in report.lines(script_status != 0, place)]
+    lines.append(verdicts.tally([report.verdict for report in reports], "call site"))
     if script_status:
-        how = "with exit code" if script_status > 0 else "on signal"
-        lines.append(f"The script failed {how} {abs(script_status)}.")
+        lines.append(f"The script {verdicts.failure(script_status)}.")
     elif not reports:
         lines.append("Nothing was compared: the script did not call tfnpu's npu_dynamic_rnn.")
     elif exit_code(reports, False) == 2:
         lines.append("Nothing was compared in full.")
     return "\n".join(lines)
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
-
-
-def _short(file: str) -> str:
-    return _printable(os.path.relpath(file) if file.startswith(os.getcwd() + os.sep) else file)
-
-
-def _printable(text: str) -> str:
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

@@ -7,21 +7,14 @@ import functools
 import os
 import sys
 from pathlib import Path
-from types import FrameType
-from typing import Iterator
 
 from ..cells.authorship import is_installed, is_users
 from . import internals
+from .stack import frames
 
 _LOOPS = {"npu_dynamic_rnn", "npu_bidirectional_dynamic_rnn"}
 # TensorFlow has these names too, so they count only as attributes of our module.
 _DROP_INS = {"dynamic_rnn", "bidirectional_dynamic_rnn"}
-
-
-def frames(frame: FrameType | None) -> Iterator[FrameType]:
-    while frame is not None:
-        yield frame
-        frame = frame.f_back
 
 
 def caller() -> tuple[str, int]:
@@ -37,9 +30,9 @@ def start_of_call(file: str, line: int) -> int:
     return max((lines.start for lines in calls_in(file) if line in lines), default=line)
 
 
-def project_files(script: str) -> list[str]:
-    """The script, and the modules that it has imported from its folder or below."""
-    folder = os.path.dirname(script) + os.sep
+def project_files(script: str, folder: str) -> list[str]:
+    """The script, and the modules that it has imported from `folder` or below."""
+    folder = os.path.join(folder, "")
     modules = [module for name, module in list(sys.modules.items()) if is_users(name)]
     files = {os.path.abspath(getattr(module, "__file__", None) or os.sep) for module in modules}
     return [script, *(f for f in sorted(files) if f.startswith(folder) and not is_installed(f))]

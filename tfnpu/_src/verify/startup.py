@@ -10,7 +10,8 @@ import os
 import sys
 from pathlib import Path
 
-# Private. `launch` sets it for the script's process, to the script, the steps and the log's path.
+# Private. `loops` sets it for the script's process, to the script, its project's folder, the steps
+# and the log's path.
 VARIABLE = "_TFNPU_VERIFY"
 
 
@@ -21,9 +22,9 @@ def watch_if_asked() -> None:
     from . import findings, stopping
     from .watcher import Watcher
 
-    script, steps, log = json.loads(os.environ[VARIABLE])
+    script, folder, steps, log = json.loads(os.environ[VARIABLE])
     record = functools.partial(findings.append, Path(log))
-    watcher = Watcher(script, steps, record, stopping.stop_unless_saving)
+    watcher = Watcher(script, steps, record, stopping.stop_unless_saving, folder)
     until_exit = contextlib.ExitStack()
     until_exit.enter_context(watcher.installed())
     until_exit.callback(lambda: watcher.finish(getattr(sys, "last_value", None)))

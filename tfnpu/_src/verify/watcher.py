@@ -6,6 +6,7 @@ import collections
 import contextlib
 import dataclasses
 import functools
+import os
 import re
 import threading
 import warnings
@@ -18,12 +19,11 @@ from .. import compat, engines
 from ..cells.python_state import Snapshot
 from ..loop import hook
 from . import checks, internals, sandbox, sites
-from .copies import Comparison, Copies, first_line
+from .copies import Comparison, Copies
 from .findings import TRACING_ENGINES, Finding, Site
 from .request import Request, describe_cells
-
-# While some call site has not run yet, the script may go on for this many times --steps.
-EXTRA_RUNS_FACTOR = 10
+from .stopping import EXTRA_RUNS_FACTOR
+from .verdicts import first_line
 
 _NAMES_A_LOOP = re.compile(r"\bwhile(_\d+)?/|while.loop")
 
@@ -40,9 +40,15 @@ class _Chosen(NamedTuple):
 
 class Watcher:
     def __init__(
-        self, script: str, steps: int, record: Callable[[Finding], None], stop: Callable[[], None]
+        self,
+        script: str,
+        steps: int,
+        record: Callable[[Finding], None],
+        stop: Callable[[], None],
+        folder: str = "",
     ) -> None:
         self._script, self._steps, self._record, self._stop = script, steps, record, stop
+        self._folder = folder or os.path.dirname(script)
         self._building, self._counting = threading.RLock(), threading.Lock()
         self._site_runs: dict[Site, int] = {}
         self._loop_runs: collections.Counter[Any] = collections.Counter()
@@ -83,6 +89,8 @@ class Watcher:
                     comparison = copies.compare(results, traces_steps_once)
                 for difference in comparison.differences:
                     self._record(Finding(site, difference=difference))
+                for state in comparison.python_state:
+                    self._record(Finding(site, python_state=state))
                 for note in comparison.notes:
                     self._record(Finding(site, note=note))
                 if compat.inside_xla():  # Compiled code cannot call back into Python.
@@ -172,7 +180,7 @@ class Watcher:
 
     def _unreached(self) -> list[Site]:
         reached = {site[:2] for site in self._site_runs}
-        files = sites.project_files(self._script)
+        files = sites.project_files(self._script, self._folder)
         written = [(file, lines.start) for file in files for lines in sites.calls_in(file)]
         return [Site(*place) for place in written if place not in reached]
 
