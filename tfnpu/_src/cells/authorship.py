@@ -9,6 +9,7 @@ import sysconfig
 from pathlib import Path
 
 _FRAMEWORKS = {"tfnpu", "tensorflow", "tensorflow_core", "keras", "tf_keras", "numpy", "builtins"}
+_FRAMEWORKS.add("_tfnpu_src")  # The name under which `verify.runner` loads this package.
 _STANDARD_LIBRARY = sysconfig.get_paths()["stdlib"] + os.sep
 
 

@@ -17,7 +17,7 @@ from typing import Any
 
 _HERE = os.path.dirname(os.path.realpath(__file__))
 # Importing `tfnpu._src` would run `tfnpu/__init__.py`, so the recorder is loaded under this name.
-_ALIAS = "tfnpu._standalone"
+_ALIAS = "_tfnpu_src"
 
 
 def _start_recorder(settings: dict[str, Any]) -> None:

@@ -36,7 +36,8 @@ def verify_against(target: Target, original: str, python: str | None, steps: int
     python, hashes_alike = _other_python(python) if python is not None else (sys.executable, True)
     with tempfile.TemporaryDirectory(prefix="tfnpu-verify-") as folder:
         scratch = Path(folder).resolve()
-        workspace = Workspace(scratch, target.prepare(os.getcwd(), scratch).imports)
+        program = target.prepare(os.getcwd(), scratch)
+        workspace = Workspace(scratch, program.file if target.is_module else target.name)
         old = _original(original, target, python, workspace)
         shared = {"steps": steps, "shuffles": python == sys.executable}
         first = _run("the original", old, workspace, scratch, shared)
@@ -54,6 +55,8 @@ def verify_against(target: Target, original: str, python: str | None, steps: int
             seed = "0" if hashes_alike else "1"
             again = _run("the original again", old, workspace, scratch, shared, seed)
             comparison = Comparison(first, comparison.script, again)
+        if old.commit and python == sys.executable and workspace.is_at_commit():
+            print(f"\nNo file differs from {original}. Is it a revision from before the migration?")
         return _report(comparison)
 
 

@@ -15,15 +15,16 @@ _MOST_ENTRIES, _MOST_BYTES, _LARGEST_FILE = 5000, 200e6, 20e6
 
 
 class Workspace:
-    """The project is the git repository around `start`, or else the working directory.
+    """The project is the git repository around the script, or else the working directory.
 
     Its copy lies at the same path below `tree`. Each folder above it holds links to the real
     neighbours, so that a path such as ../data still works.
     """
 
-    def __init__(self, scratch: Path, start: str) -> None:
+    def __init__(self, scratch: Path, script: str) -> None:
         self._scratch, self.tree = scratch, scratch / "tree"
-        self._repository = _git(start, "rev-parse", "--show-toplevel")
+        self._script = Path(script).resolve()
+        self._repository = _git(os.path.dirname(self._script), "rev-parse", "--show-toplevel")
         self.root = Path(self._repository or os.getcwd()).resolve()
 
     def inside(self, path: str | Path) -> str:
@@ -36,6 +37,10 @@ class Workspace:
         name = f"{revision}^{{commit}}"
         is_option = revision.startswith("-")
         return None if is_option else _git(self.root, "rev-parse", "--verify", "--quiet", name)
+
+    def is_at_commit(self) -> bool:
+        """Whether today's files are those of the commit that was last copied."""
+        return self._git_on_commit("diff", "--quiet", "--no-ext-diff") is not None
 
     @contextlib.contextmanager
     def copied(self, commit: str | None = None, folder: str | None = None) -> Iterator[None]:
@@ -58,17 +63,21 @@ class Workspace:
             shutil.rmtree(self.tree, ignore_errors=True)
 
     def _clone(self, copy: Path, commit: str | None) -> set[Path]:
-        """Give the copy a repository of its own. Returns the modules that are newer than it."""
+        """Give the copy a repository of its own. Returns the files that must be the commit's own."""
         _git(self.root, "clone", "--quiet", "--shared", "--no-checkout", ".", str(copy))
         if not commit:
             return set()
-        # From the user's repository, which has the filters such as LFS, but by an index of ours.
-        index = {"GIT_INDEX_FILE": str(self._scratch / "index")}
         for words in (["read-tree", commit], ["checkout-index", "--all", f"--prefix={copy}/"]):
-            if _git(self.root, "-c", "core.splitIndex=false", *words, **index) is None:
+            if self._git_on_commit(*words) is None:
                 raise RuntimeError(f"git cannot read the files of {commit}. Pass a copy's path.")
         tracked = _git(self.root, "ls-files", "-z", "*.py", "*.ipynb") or ""
-        return {self.root / name for name in tracked.split("\0") if name}
+        # An untracked script would be compared with itself.
+        return {self._script, *(self.root / name for name in tracked.split("\0") if name)}
+
+    def _git_on_commit(self, *words: str) -> str | None:
+        """Runs in the user's repository, which has filters such as LFS, on an index of ours."""
+        index = str(self._scratch / "index")
+        return _git(self.root, "-c", "core.splitIndex=false", *words, GIT_INDEX_FILE=index)
 
     def _fill(self, copy: Path, source: Path, left_out: Container[Path]) -> None:
         """Add what `copy` lacks, the shallowest entries first."""

@@ -20,7 +20,7 @@ def patch(module: str, path: str, replacement: Callable[..., Any]) -> None:
     def apply(loaded: Any) -> None:
         *owners, name = path.split(".")
         owner = functools.reduce(lambda each, part: getattr(each, part, None), owners, loaded)
-        original = getattr(owner, name, None)
+        original = getattr(owner, name, None) if owner else None
         if original is None:
             return
 
