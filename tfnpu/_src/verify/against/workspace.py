@@ -63,7 +63,7 @@ class Workspace:
             shutil.rmtree(self.tree, ignore_errors=True)
 
     def _clone(self, copy: Path, commit: str | None) -> set[Path]:
-        """Give the copy a repository of its own. Returns the files that must be the commit's own."""
+        """Give the copy a repository of its own. Returns the files that only `commit` may give."""
         _git(self.root, "clone", "--quiet", "--shared", "--no-checkout", ".", str(copy))
         if not commit:
             return set()
