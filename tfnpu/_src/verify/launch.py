@@ -35,6 +35,9 @@ def run(
     }
     command = [python, str(Path(__file__).with_name("runner.py")), json.dumps(job)]
     environment = {**os.environ, "PWD": program.directory, **variables}
+    if python != sys.executable:
+        # Importing TensorFlow 2 has set this here, and it would make TensorFlow 1.15 eager.
+        environment.pop("TF2_BEHAVIOR", None)
     signals = []
 
     def on_signal(number: int, _: Any) -> None:

@@ -114,6 +114,16 @@ def test_a_revision_that_already_holds_the_migration_is_pointed_out(project):
     assert "No file differs from HEAD" in project.verify("HEAD", "train.py").out
 
 
+def test_another_python_does_not_inherit_tensorflow_2s_behaviour(project, tmp_path, monkeypatch):
+    monkeypatch.setenv("TF2_BEHAVIOR", "1")
+    python = tmp_path / "python"
+    python.write_text(f'#!/bin/sh\nOTHER=yes exec "{sys.executable}" "$@"\n')
+    python.chmod(0o755)
+    project.write("a.py", "import os; print(os.getenv('OTHER'), os.getenv('TF2_BEHAVIOR'))")
+    run = project.verify("a.py", "--against-python", str(python), "a.py")
+    assert run.out.startswith("yes None\nNone 1\n")
+
+
 def test_an_original_that_fails_is_no_pass(project):
     project.write("old.py", "\nimport a_module_that_is_missing")
     project.write("new.py", "")

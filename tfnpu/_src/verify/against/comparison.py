@@ -35,7 +35,7 @@ class Run:
     def ending(self) -> str:
         if self.exit.interrupted:
             return "was interrupted"
-        errors = [f" at {self.place(e)}: {e.name}" for e in self.trace.events("error")]
+        errors = [f" at {self.place(e)}: {e.name.rstrip('.')}" for e in self.trace.events("error")]
         return f"failed{errors[0]}" if errors else verdicts.failure(self.exit.status)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import shutil
+import tempfile
 import threading
 from pathlib import Path
 
@@ -45,6 +46,9 @@ class Journal:
                 _restore(path, state, copy)
             except OSError as error:
                 failures.append(f"{path} could not be put back as it was: {error.strerror}")
+                if copy:  # Out of the scratch folder, which is about to be deleted.
+                    saved = shutil.move(copy, tempfile.mkdtemp(prefix="tfnpu-saved-"))
+                    failures[-1] += f". Its earlier contents are in {saved}"
         return failures
 
     def _note(self, path: str, state: str, copy: str = "") -> None:
