@@ -125,7 +125,7 @@ CODEMOD_FLAGS = (
     "--explain --exclude --no-gitignore --stdin-filename -j --jobs --output-format -q --quiet "
     "-v --verbose --dynamic-rnn --tf2 --all"
 )
-RULES = [*range(1, 9), 11, 12, *range(101, 105), 900, *range(201, 205)]
+RULES = [*range(1, 9), 11, 12, *range(101, 106), 900, *range(201, 205)]
 
 
 def without_types(function):

@@ -97,6 +97,8 @@ ASCEND_STAR_IMPORTS = tuple(f"{package}.npu_init" for package in ASCEND_PACKAGES
 ASCEND_RNN = "estimator.npu.npu_rnn"
 
 ADAPTERS = ("npu_bridge", "npu_device")
+COLLECTIVES = "hccl"
+"""CANN's package for training on several cards, which exists only where the adapters do."""
 ASCEND_REEXPORTS = {
     "os": "os",
     "tf": "tensorflow",
@@ -109,6 +111,7 @@ ASCEND_REEXPORTS = {
     "atexit": "atexit",  # Only in older releases.
 }
 """The names that Huawei's star import re-exports from other packages, with their real paths."""
+_REEXPORTS_ON_TF2 = {"tf": "tensorflow.compat.v1", "backend": "keras.backend"}
 
 PLAIN_LIBRARIES = ("matplotlib", "numpy", "pandas", "scipy", "six")
 """Libraries that are sure not to import TensorFlow."""
@@ -129,12 +132,19 @@ def without_compat(path: str) -> str:
     return _COMPAT.sub("tensorflow", path)
 
 
+def ascend_reexports(star_module: str) -> dict[str, str]:
+    """`ASCEND_REEXPORTS` for one of Huawei's two star imports. Empty for other modules."""
+    if star_module not in ASCEND_STAR_IMPORTS:
+        return {}
+    return ASCEND_REEXPORTS | (_REEXPORTS_ON_TF2 if star_module.startswith("npu_device") else {})
+
+
 def ascend_names(star_module: str) -> dict[str, str]:
     """The path of each name that a star import of Huawei's provides. Empty for other modules."""
     if star_module not in ASCEND_STAR_IMPORTS:
         return {}
     return {
-        **ASCEND_REEXPORTS,
+        **ascend_reexports(star_module),
         "npu_config_proto": f"{star_module}.npu_config_proto",
         "npu_rnn": star_module.removesuffix("npu_init") + ASCEND_RNN,
         # The star import lacks these, but Ascend's documented example assumes that it has them.
@@ -164,5 +174,6 @@ def is_mentioned_in(data: bytes, options: Options, facts: ProjectFacts = ALONE) 
     if options.places_devices:
         # A file that others import is an entry script only if it tests `__name__`.
         is_library = facts.is_imported
-        names += [*ADAPTERS, *(_PLACED_IN_LIBRARIES if is_library else ("tensorflow", "keras"))]
+        names += [*ADAPTERS, COLLECTIVES]
+        names += _PLACED_IN_LIBRARIES if is_library else ("tensorflow", "keras")
     return any(name.encode() in data for name in names)

@@ -51,11 +51,16 @@ def imports_in(module: Module) -> list[Import]:
 
 
 def is_huaweis(path: str) -> bool:
-    return path.partition(".")[0] in known_names.ADAPTERS
+    return path.partition(".")[0] in (*known_names.ADAPTERS, known_names.COLLECTIVES)
 
 
 def is_for_sessions(node: Import) -> bool:
     return any(path.startswith(known_names.ASCEND_PACKAGES) for path in _sources(node))
+
+
+def swaps_keras_dropout(node: Import) -> bool:
+    """Whether the import makes Keras's `Dropout` call the NPU's op, which is all that it is for."""
+    return any("npu_convert_dropout" in path.split(".") for path in _sources(node))
 
 
 def is_star(node: Import) -> bool:
@@ -71,13 +76,8 @@ def is_under_try(module: Module, node: cst.CSTNode) -> bool:
 
 def reexported_path(node: Import, name: str) -> str | None:
     """The original path of a name that `npu_init` re-exports, or None for any other name."""
-    if not (
-        isinstance(node, cst.ImportFrom) and module_of(node) in known_names.ASCEND_STAR_IMPORTS
-    ):
-        return None
-    if name == "tf" and module_of(node).startswith("npu_device"):
-        return "tensorflow.compat.v1"
-    return known_names.ASCEND_REEXPORTS.get(name)
+    source = module_of(node) if isinstance(node, cst.ImportFrom) else ""
+    return known_names.ascend_reexports(source).get(name)
 
 
 def uses(module: Module) -> Uses:
@@ -117,6 +117,8 @@ def _tie(module: Module, found: Uses, read: cst.Name) -> None:
     if any(edit.start <= start < edit.end for edit in module.planned):
         return
     label, whole = read.value, module.tree.parent(read)
+    if (path := module.names.path_of(read)).startswith(f"{known_names.COLLECTIVES}."):
+        label = path  # Its functions' names do not show where they come from.
     if isinstance(whole, cst.Attribute):
         label += f".{whole.attr.value}"
     if read not in found.ties[label]:

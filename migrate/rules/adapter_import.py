@@ -25,14 +25,16 @@ logs = tf.summary.FileWriter(os.getcwd())
 ```
 
 `npu_device.compat.enable_v1()` becomes `disable_v2_behavior()`. An import under `try` stays, since
-the file already copes without it.
+the file already copes without it. CANN's `hccl` counts as part of the adapter. The import of
+`npu_convert_dropout` goes with a note, since Keras's `Dropout` then no longer calls Huawei's op.
 
 ## When the imports stay
 
 The report lists the names that tie the file to an NPU. Replace them by hand, and run again.
 
-- Any name from the adapter that no other rule replaces. One is `npu_ops.dropout`, whose results
-  differ from those of `tf.nn.dropout`.
+- Any name from the adapter that no other rule replaces, such as `NPUEstimator`. Those for training
+  on several cards (`hccl`, `NPUDistributedOptimizer`) and for loss scaling always stay, because
+  the file would compute something else without them.
 - A name that the file never defines, and so may get from a star import of Huawei's. For `npu_init`,
   only the names known to be there count, and a note lists the rest.
 - A name of either kind that another file imports from this one. Only the files of the same run are
@@ -55,6 +57,10 @@ from ..placement import adapter
 CODE = ADAPTER_IMPORT_CODE
 
 _DISABLE_V2 = ["from tensorflow.compat.v1 import disable_v2_behavior", "disable_v2_behavior()"]
+_KERAS_DROPOUT = (
+    "without npu_convert_dropout, Keras's Dropout uses TensorFlow's op on an NPU too, which drops "
+    "at the same rate but draws other masks and may be slower; tfnpu.ascend.dropout uses Huawei's"
+)
 
 
 def check(module: Module) -> Iterator[Finding]:
@@ -102,7 +108,7 @@ def _removal(
             supplies |= at_top and tree.line(node) < _first_fixed_line(module)
         fix.append(_replace(module, node, statements))
 
-    notes = []
+    notes = [_KERAS_DROPOUT] if any(map(adapter.swaps_keras_dropout, going)) else []
     if uses.unexplained:
         names = sorted(uses.unexplained)
         listed = ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")

@@ -8,6 +8,7 @@ from ..base.findings import Finding
 from . import (
     adapter_import,
     ascend_dynamic_rnn,
+    ascend_successor,
     bidirectional_dynamic_rnn,
     cudnn_compatible_gru_cell,
     cudnn_gru,
@@ -44,5 +45,6 @@ RULES: tuple[Rule, ...] = (
     session_config,
     select_device,
     ascend_dynamic_rnn,
+    ascend_successor,
     adapter_import,  # Must be last: it checks which uses of the adapter the other rules replaced.
 )

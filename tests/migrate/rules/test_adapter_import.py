@@ -30,6 +30,15 @@ OPS = "from npu_bridge.estimator import npu_ops\n"
             TF + "import tensorflow.compat.v1 as tf\n" + PLACED + "tf.ones(1)\n",
         ),
         (
+            STAR_2 + "backend.get_session()\n",
+            f"from keras import backend\n{PLACED}backend.get_session()\n",
+        ),
+        (
+            STAR + "backend.get_session()\n",
+            f"from tensorflow.python.keras import backend\n{PLACED}backend.get_session()\n",
+        ),
+        (STAR + "from hccl.manage.api import get_rank_id\n", PLACED),
+        (
             "from npu_bridge.npu_init import (  # ours\n    RewriterConfig as R,\n)\n",
             "# ours\nfrom tensorflow.core.protobuf.rewriter_config_pb2 import RewriterConfig as R\n"
             + PLACED,
@@ -53,8 +62,10 @@ def test_goes(before, after):
 @pytest.mark.parametrize(
     ("code", "names"),
     [
-        (STAR + "npu_ops.dropout(1, 0.5)\nNPUEstimator()\n", "NPUEstimator, npu_ops.dropout"),
-        (STAR + OPS + "def f(x):\n    return npu_ops.dropout(x)\n", "npu_ops.dropout"),
+        (STAR + "npu_ops.LARS(1, 0.5)\nNPUEstimator()\n", "NPUEstimator, npu_ops.LARS"),
+        (STAR + OPS + "def f(x):\n    return npu_ops.LARS(x)\n", "npu_ops.LARS"),
+        (OPS + "from hccl.split.api import by_idx\nby_idx([1])\n", "hccl.split.api.by_idx"),
+        ("import hccl.manage.api\nhccl.manage.api.get_rank_id()\n", "hccl.manage"),
         (STAR + "npu_of_a_newer_release()\n", "npu_of_a_newer_release"),
         (STAR + "from mine import *\nget_rank_size(mine_too)\n", "get_rank_size"),
         ("import util\n" + STAR + "util.set_value()\n", "util.set_value"),
@@ -71,6 +82,12 @@ def test_says_what_it_leaves_to_another_star_import():
     migration = place(STAR + "from mine import *\nload(inputs, os.sep)\n")
     assert migration.text.startswith("import os\n" + PLACED + "from mine import *\n")
     assert migration.applied[0].notes[0].endswith("gives inputs, load")
+
+
+def test_says_that_keras_loses_huaweis_dropout():
+    migration = place("from npu_bridge.estimator.npu import npu_convert_dropout\n")
+    assert migration.text == PLACED
+    assert "draws other masks" in migration.applied[0].notes[0]
 
 
 def test_an_undefined_name_is_not_blamed_on_the_adapter():
