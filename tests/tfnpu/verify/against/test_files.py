@@ -6,11 +6,10 @@ import sys
 
 import pytest
 
-from tests.markers import independent_of_keras
 from tfnpu._src.commands.cli import main
 from tfnpu._src.verify.against import workspace
 
-pytestmark = independent_of_keras
+pytestmark = pytest.mark.default_on("keras3", "tf115")
 
 
 def notebook(*sources):

@@ -202,6 +202,49 @@ def test_what_the_original_does_not_repeat_is_no_difference_and_no_pass(project)
 
 
 @thorough
+def test_runs_that_are_stopped_before_the_model_exists_are_no_pass(project):
+    script = """\
+        import tensorflow.compat.v1 as tf
+        with tf.Graph().as_default(), tf.Session() as session:
+            while True:
+                session.run(tf.range(3) * 2)
+        """
+    project.write("old.py", script)
+    project.write("new.py", script)
+    run = project.verify("old.py", "new.py")
+    assert run.code == 2
+    assert "new.py:4: agrees" in run.out
+
+
+@thorough
+def test_an_estimator_with_a_folder_of_its_own(project, tmp_path):
+    import tensorflow as tf
+
+    if not hasattr(tf, "estimator"):
+        pytest.skip("this TensorFlow has no Estimator")
+    script = f"""\
+        import tensorflow.compat.v1 as tf
+        from model import logits
+        def model(features, mode):
+            loss = tf.reduce_mean((logits(features) - 1) ** 2)
+            train = tf.train.AdamOptimizer().minimize(loss, tf.train.get_global_step())
+            return tf.estimator.EstimatorSpec(mode, loss=loss, train_op=train)
+        estimator = tf.estimator.Estimator(model, {str(tmp_path / "model")!r})
+        estimator.train(lambda: tf.random.normal([4, 5, 3]), steps=2)
+        estimator.evaluate(lambda: tf.random.normal([4, 5, 3]), steps=1)
+        """
+    project.write("model.py", MODEL)
+    project.write("train.py", script)
+    project.commit()
+    assert run_codemod("model.py").returncode == 0
+    before = project.files()
+    run = project.verify("HEAD", "train.py")
+    assert run.code == 0, run.out + run.err
+    assert "variables after training: agrees" in run.out
+    assert project.files() == before
+
+
+@thorough
 def test_restored_values_stay_and_the_checkpoint_is_as_it_was(project, tmp_path):
     import tensorflow.compat.v1 as tf
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from typing import Iterable, Iterator
+from typing import Any, Iterable, Iterator
 
 import numpy as np
 
@@ -150,10 +150,15 @@ class Comparison:
                 largest = max(outcome.largest for _, outcome in steps)
                 text = f"{largest:.2g} (difference over {count(len(steps), 'step')} of {name})"
                 is_proof = any(event.is_model and o.has_numbers for event, o in steps)
-                is_proof = is_proof and not ending
+                is_proof = is_proof and not ending and self._reached_the_model()
                 yield Check(place, AGREES, [("largest", text)], is_proof)
         if ending:
             yield ending
+
+    def _reached_the_model(self) -> bool:
+        """False if the runs were stopped with no weights yet, as while they prepared their data."""
+        has_weights = any(event.is_model for event in self.original.trace.events("after"))
+        return has_weights or not self.original.was_stopped
 
     def _repeats(self, number: int) -> bool:
         again = self._again.steps if self._again else []
@@ -247,7 +252,7 @@ def _is_noise(gap: float, epsilon: float) -> bool:
     return gap <= min(epsilon, differences.EPSILONS["float32"])
 
 
-def _worst_entry(ours: np.ndarray, theirs: np.ndarray) -> str:  # type: ignore[type-arg]
+def _worst_entry(ours: Any, theirs: Any) -> str:
     if ours.dtype.kind in "fiu" and theirs.dtype.kind in "fiu":
         with np.errstate(all="ignore"):
             gaps = np.nan_to_num(np.abs(ours.astype(float) - theirs))

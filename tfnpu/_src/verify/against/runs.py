@@ -39,7 +39,7 @@ def verify_against(target: Target, original: str, python: str | None, steps: int
         program = target.prepare(os.getcwd(), scratch)
         workspace = Workspace(scratch, program.file if target.is_module else target.name)
         old = _original(original, target, python, workspace)
-        shared = {"steps": steps, "shuffles": python == sys.executable}
+        shared: dict[str, Any] = {"steps": steps, "shuffles": python == sys.executable}
         first = _run("the original", old, workspace, scratch, shared)
         if first.exit.interrupted or (first.exit.status and not first.steps):
             print(f"\nNothing was compared: the original {first.ending()}.")

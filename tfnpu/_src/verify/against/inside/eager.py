@@ -50,7 +50,7 @@ def install(recorder: Recorder, variables: Variables, randomness: Randomness) ->
     def is_step() -> bool:
         frames = (f for f in patches.callers() if "traceback_utils" not in module_of(f))
         caller = next(frames)
-        is_users = patches.is_project_code(module_of(caller), caller.f_code.co_filename)
+        is_users = patches.is_in_project(caller)
         return is_users and patches.tensorflow().executing_eagerly() and recorder.wants_step()
 
     def gradient(original: Any, tape: Any, target: Any, *args: Any, **kwargs: Any) -> Any:

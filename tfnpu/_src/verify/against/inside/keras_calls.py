@@ -57,7 +57,7 @@ def _fit(
 
 
 def _batch_recorder(base: Any, recorder: Recorder) -> Any:
-    class BatchRecorder(base):  # type: ignore[misc]
+    class BatchRecorder(base):
         batches = 0
 
         def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:

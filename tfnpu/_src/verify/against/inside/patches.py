@@ -46,10 +46,13 @@ def is_project_code(module: str, file: str) -> bool:
     return is_users(module) and not is_installed(file) and not file.startswith("<")
 
 
+def is_in_project(frame: Any) -> bool:
+    return is_project_code(module_of(frame), frame.f_code.co_filename)
+
+
 def users_line() -> tuple[str, int]:
     stack = callers()
-    own = (f for f in stack if is_project_code(module_of(f), f.f_code.co_filename))
-    frame = next(own, stack[0])
+    frame = next(filter(is_in_project, stack), stack[0])
     return frame.f_code.co_filename, frame.f_lineno
 
 

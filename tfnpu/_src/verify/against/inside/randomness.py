@@ -126,7 +126,7 @@ def _fixed_row(drawn: Any, is_uniform: bool) -> Any:
     tf = patches.tensorflow()
     sizes = [None] if drawn.shape.ndims is None else drawn.shape.as_list()
     if not sizes:
-        units = np.float64(0)
+        units: Any = 0.0
     elif sizes[-1] is not None:
         units = np.arange(sizes[-1], dtype=np.float64)
     else:
@@ -153,7 +153,7 @@ def _seed_python_and_numpy() -> None:
     def generator(original: Any, self: Any, x: Any = None) -> None:
         # A library's generator, such as tempfile's, has to stay unpredictable.
         caller = patches.callers()[0]
-        is_users = patches.is_project_code(module_of(caller), caller.f_code.co_filename)
+        is_users = patches.is_in_project(caller)
         original(self, next(unseeded) if x is None and is_users else x)
 
     def randint(original: Any, *args: Any, **kwargs: Any) -> Any:

@@ -13,7 +13,6 @@ from typing import Any, Callable, Iterator
 import numpy as np
 
 from ... import stopping
-from ...stack import module_of
 from ...verdicts import first_line
 from ..trace import Event, Trace
 from . import patches
@@ -43,7 +42,7 @@ class Recorder:
         """False for a call that is part of a larger step, or that cannot be compared."""
         if threading.current_thread() is not threading.main_thread():
             stack = patches.callers()
-            if any(patches.is_project_code(module_of(f), f.f_code.co_filename) for f in stack):
+            if any(map(patches.is_in_project, stack)):
                 self.unchecked(_THREAD)
             return False
         return not self._is_in_step and os.getpid() == self._process
@@ -108,24 +107,32 @@ class Recorder:
         if os.getpid() != self._process:
             return
         self._variables.after_steps()
-        for name, module in list(sys.modules.items()):
-            file = vars(module).get("__file__") if type(module) is type(sys) else None
-            is_real = file and file.startswith(os.path.join(self._root, ""))
-            is_copy = is_real and file.startswith(str(self._trace.folder.parent))
-            if is_real and not is_copy and patches.is_project_code(name, file):
-                self._trace.add(Event("unchecked", _OUTSIDE, file, 1))
+        self._note_modules_outside_the_copy()
         error = getattr(sys, "last_value", None)
         if error is not None:
-            lines = [
-                (frame.f_code.co_filename, line)
-                for frame, line in traceback.walk_tb(error.__traceback__)
-                if patches.is_project_code(module_of(frame), frame.f_code.co_filename)
-                and "autograph_generated" not in frame.f_code.co_filename
-            ]
-            if isinstance(error, SyntaxError) and error.filename:
-                lines.append((error.filename, error.lineno or 1))
-            if lines:
-                self._trace.add(Event("error", first_line(error), *lines[-1]))
+            self._note_error(error)
+
+    def _note_modules_outside_the_copy(self) -> None:
+        """An editable install may find the user's own files, whatever `sys.path` says."""
+        root, scratch = os.path.join(self._root, ""), str(self._trace.folder.parent)
+        for name, module in list(sys.modules.items()):
+            # Lazy modules, which are subclasses, would load if they were asked.
+            file = (vars(module).get("__file__") if type(module) is type(sys) else "") or ""
+            is_real = file.startswith(root) and not file.startswith(scratch)
+            if is_real and patches.is_project_code(name, file):
+                self._trace.add(Event("unchecked", _OUTSIDE, file, 1))
+
+    def _note_error(self, error: BaseException) -> None:
+        lines = [
+            (frame.f_code.co_filename, line)
+            for frame, line in traceback.walk_tb(error.__traceback__)
+            if patches.is_in_project(frame)
+            and "autograph_generated" not in frame.f_code.co_filename
+        ]
+        if isinstance(error, SyntaxError) and error.filename:
+            lines.append((error.filename, error.lineno or 1))
+        if lines:
+            self._trace.add(Event("error", first_line(error), *lines[-1]))
 
     def _stop(self, event: Event) -> None:
         self._trace.add(Event("stopped", _STOPPED, event.file, event.line))
