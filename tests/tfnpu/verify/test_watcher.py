@@ -120,7 +120,10 @@ def test_python_state_that_changes_no_number_is_a_note(seen):
 
 @independent_of_keras
 def test_the_unrolled_form_gets_a_python_number_in_the_state_as_it_is(seen):
-    run(USUAL_MODE, cells.Clockwork, initial_state=(np.ones([2, 3], "float32"), 0))
+    with session_graph(False), v1.Session() as session:
+        outputs, _ = npu_dynamic_rnn(cells.Clockwork(), INPUTS, (tf.ones([2, 3]), 0))
+        session.run(v1.global_variables_initializer())
+        session.run(outputs)
     # Given a tensor in its place, both copies would compute something other than the script does.
     assert ": agrees" in seen.only()
 
