@@ -62,7 +62,9 @@ def prepare(mode, make_model, examples, unknown_axes=0):
     model = make_model()
     if mode != "eager":
         signature = [tf.TensorSpec(shape(array), array.dtype) for array in examples]
-        model = tf.function(model, signature, autograph=False, jit_compile=mode == "jit" or None)
+        model = tf.function(
+            model, input_signature=signature, autograph=False, jit_compile=mode == "jit" or None
+        )
     return lambda *arrays: tf.nest.map_structure(
         lambda t: t.numpy(), model(*map(tf.constant, arrays))
     )
