@@ -38,7 +38,7 @@ def start(device: str | None, npu_mode: bool, replicas: int = 1, cluster: bool =
 
     Args:
         device: The `prefer` of `select_device`.
-        npu_mode: Use an NPU's fixed shapes and plain loops on any device.
+        npu_mode: Use an NPU's fixed shapes and engine on any device.
         replicas: How many of this machine's devices to mirror the model on.
         cluster: Join the workers that TF_CONFIG names, if it is set.
     """
@@ -59,7 +59,10 @@ def start(device: str | None, npu_mode: bool, replicas: int = 1, cluster: bool =
     fixed_shapes = npu_mode or placement.kind == "npu"
     if fixed_shapes:
         tf.config.optimizer.set_jit(False)
-    engine = "loop" if fixed_shapes else _cpu_engine() if placement.kind == "cpu" else "auto"
+    if npu_mode and placement.kind != "npu":
+        engine = "fused"  # What "auto" picks on an NPU. Here it might pick XLA.
+    else:
+        engine = _cpu_engine() if placement.kind == "cpu" else "auto"
     refusal = _refusal("auto") if engine == "auto" else None  # A misspelt TFNPU_ENGINE.
     if refusal is not None:
         raise UsageError(refusal)

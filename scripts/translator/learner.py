@@ -71,10 +71,17 @@ class Learner:
         def dropout(values: tf.Tensor) -> tf.Tensor:
             key = self._config.seed * 2**16 + next(sites)
             counter = tf.cast(number, tf.int64) * 2**16 + tf.cast(replica, tf.int64)
-            noise = tf.random.stateless_uniform(tf.shape(values), tf.stack([key, counter]))
+            noise = _uniform(tf.shape(values), tf.stack([key, counter]))
             return values * (tf.cast(noise >= rate, tf.float32) / (1 - rate))
 
         return dropout if rate else no_dropout
+
+
+def _uniform(shape: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+    """The numbers of `tf.random.stateless_uniform`, from the only such op that an NPU has."""
+    levels = 2**23  # The bits of a float32's fraction.
+    draws = tf.raw_ops.StatelessRandomUniformInt(shape=shape, seed=seed, minval=0, maxval=levels)
+    return tf.cast(draws, tf.float32) / levels
 
 
 def _share_of(rows: tf.Tensor, replica: tf.Tensor, replicas: int) -> tf.Tensor:

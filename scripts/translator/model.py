@@ -89,7 +89,8 @@ class Model:
     def force(self, batch: Batch, dropout: Dropout = no_dropout) -> tuple[tf.Tensor, tf.Tensor]:
         """The logits [B T, V] and the attention [B, T, S] when the target is known."""
         memory, states = self.encode(batch.source, batch.source_lengths, dropout)
-        previous = tf.pad(batch.target[:, :-1], [[0, 0], [1, 0]], constant_values=START)
+        starts = tf.fill([tf.shape(batch.target)[0], 1], START)
+        previous = tf.concat([starts, batch.target[:, :-1]], 1)
         outputs = self._embed("target", tf.transpose(previous))  # [T, B, H]
         for layer, state in enumerate(states):
             outputs = self.run_decoder_layer(layer, dropout(outputs), state, batch.target_lengths)

@@ -146,14 +146,19 @@ def test_the_environment_overrides_auto_where_it_can(choice, monkeypatch):
         choice()
 
 
-def test_an_npu_gets_one_plain_while_with_a_fixed_count(choice, on_npu):
-    assert choice(sequence_length=[1, 2, 3, 4])[0] == "loop"
-    bodies = [node for function in choice.graph.library.function for node in function.node_def]
-    ops = [node.op for node in [*choice.graph.node, *bodies]]
-    assert sum(op in ("While", "StatelessWhile") for op in ops) == 1
-    assert not {"Switch", "If", "StatelessIf", "Max"} & set(ops)
-    assert not {"VarHandleOp", "VariableV2"} & {node.op for node in bodies}
-    assert "Xla" not in str(choice.graph)
+def test_an_npu_gets_a_compiled_loop_or_unrolls_or_warns(choice, on_npu):
+    assert choice()[0] == "fused"
+    assert choice(shape=(3, 4, 3))[0] == "unroll"
+    engine, reason = choice(Accumulating, shape=(5, 4, 3))
+    assert engine == "unroll"
+    assert "Cumsum" in reason
+    with pytest.warns(RuntimeWarning, match="TensorList.*Cumsum.*static number of steps"):
+        assert choice(Accumulating, shape=(None, 4, 3))[0] == "loop"
+
+
+def test_the_loop_has_a_fixed_count_on_an_npu(choice, on_npu):
+    choice(sequence_length=[1, 2, 3, 4], engine="loop")
+    assert "Max" not in {node.op for node in choice.graph.node}
 
 
 def test_an_npu_under_v1_control_flow_unrolls_or_warns(choice, on_npu):

@@ -257,6 +257,8 @@ def test_an_npu_gets_no_v1_loop_or_else_a_warning(monkeypatch):
         assert "Enter" not in upstream_types(outputs)
         with pytest.warns(RuntimeWarning, match="changes Own.calls"):
             running(lambda: Own(counts), scope="counting")(npu_rnn, x)
+    with harness.session_graph(True), pytest.warns(RuntimeWarning, match="TensorList.*Own.calls"):
+        running(lambda: Own(counts))(npu_rnn, tf.constant(X))
 
 
 def test_what_only_tensorflows_loop_can_do_stays_there(monkeypatch):

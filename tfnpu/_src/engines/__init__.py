@@ -80,17 +80,25 @@ def check_name(source: str, name: str) -> None:
 
 
 def _safest_for_npu(call: Call) -> Choice:
+    """A graph that the card takes whole. That rules out v1 control flow, and "loop"'s arrays."""
     if compat.control_flow_v2():
-        return Choice("loop", "an NPU is safest with one plain loop")
+        obstacle = compiled.drawback(call) or compiled.obstacle(call)
+        if obstacle is None:
+            return Choice("fused", "the step compiles to a loop that an NPU takes")
+        problem = (
+            "This loop needs TensorList ops, which may keep all of it off an Ascend NPU, because "
+            f"its cell does not compile: {obstacle}. Give the inputs a static number of steps."
+        )
+    else:
+        obstacle = "v1 control flow is unreliable on an NPU"
+        problem = (
+            "This loop uses v1 control flow with an unknown number of steps, which fails on an "
+            "Ascend NPU. Call tf.compat.v1.enable_control_flow_v2() and "
+            "tf.compat.v1.enable_resource_variables() before building the graph."
+        )
     if unroll.obstacle(call) is None:
-        return Choice("unroll", "v1 control flow is unreliable on an NPU")
-    warnings.warn(
-        "This loop uses v1 control flow with an unknown number of steps, which fails on an Ascend "
-        "NPU. Call tf.compat.v1.enable_control_flow_v2() and "
-        "tf.compat.v1.enable_resource_variables() before building the graph.",
-        RuntimeWarning,
-        stacklevel=2,
-    )
+        return Choice("unroll", obstacle)
+    warnings.warn(problem, RuntimeWarning, stacklevel=2)
     return Choice("loop", "the number of steps is unknown")
 
 

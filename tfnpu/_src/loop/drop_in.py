@@ -156,12 +156,14 @@ def _kept(cell: Any, results: Any, reason: str, engine: str) -> Any:
     if engine not in ("auto", "loop"):
         raise ValueError(f'engine="{engine}" cannot run, because {message}. Pass engine="auto".')
     _logger.info(message)
-    if devices.npu_expected() and not compat.control_flow_v2():
-        warnings.warn(
-            f"v1 control flow is unreliable on an Ascend NPU, but {message}. Call "
-            "tf.compat.v1.enable_control_flow_v2() and tf.compat.v1.enable_resource_variables() "
-            "before building the graph.",
-            RuntimeWarning,
-            stacklevel=3,
-        )
+    if devices.npu_expected() and not tf.executing_eagerly():
+        if compat.control_flow_v2():
+            problem = f"TensorList ops may keep a whole loop off an Ascend NPU, but {message}."
+        else:
+            problem = (
+                f"v1 control flow is unreliable on an Ascend NPU, but {message}. Call "
+                "tf.compat.v1.enable_control_flow_v2() and "
+                "tf.compat.v1.enable_resource_variables() before building the graph."
+            )
+        warnings.warn(problem, RuntimeWarning, stacklevel=3)
     return results if hook.on_kept is None else hook.on_kept(cell, results, message)

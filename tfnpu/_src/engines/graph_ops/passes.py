@@ -34,9 +34,9 @@ def run(
     arguments: Sequence[tf.Tensor],
     counts: tf.Tensor,
     in_one_loop: bool = False,
-    from_arrays: bool = False,
+    kind: type[Steps] = Steps,
 ) -> tuple[list[tf.Tensor], list[tf.Tensor]]:
-    """The program's results and records. `from_arrays` suits TensorFlow's own gradient."""
+    """The program's results and records. `kind` is how its loops read and write even steps."""
     values: dict[Any, tf.Tensor] = {
         n: tf.cast(argument, program.nodes[n].dtype)
         for n, argument in zip(parameters(program), arguments)
@@ -46,7 +46,7 @@ def run(
     last_states = {}
     for stage in order:
         if stage.is_loop:
-            last_states.update(_run_loop(program, stage, values, first_states, counts, from_arrays))
+            last_states.update(_run_loop(program, stage, values, first_states, counts, kind))
         else:
             nodes.evaluate(program, stage.nodes, values)
     results = [
@@ -85,12 +85,12 @@ def _run_loop(
     values: dict[Any, tf.Tensor],
     first_states: dict[int, tf.Tensor],
     counts: tf.Tensor,
-    from_arrays: bool,
+    kind: type[Steps],
 ) -> dict[int, tf.Tensor]:
     """Add to `values` what is needed of the stage after its loop. Returns its last states."""
     own = set(stage.nodes)
     updates = {state: new for state, new in program.updates if state in own}
-    steps = Steps.of(counts, first_states[next(iter(updates))], from_arrays)
+    steps = kind.of(counts, first_states[next(iter(updates))])
 
     read = {*updates.values(), *(a for n in own for a in program.nodes[n].arguments)} - own
     shared: dict[Any, tf.Tensor] = {n: values[n] for n in read if program.nodes[n].op in SHARED}
@@ -109,10 +109,10 @@ def _run_loop(
         step.update((n, steps.running(state, time)) for n, state in zip(updates, states))
         nodes.evaluate(program, stage.nodes, step)
         states = [steps.updated(old, step[n], time) for old, n in zip(states, updates.values())]
-        arrays = [array.write(time, step[n]) for array, n in zip(arrays, kept)]
+        arrays = [steps.written(array, time, step[n]) for array, n in zip(arrays, kept)]
         return time - 1 if program.reverse else time + 1, states, arrays
 
-    _, states, arrays = tf.while_loop(
+    _, states, arrays = tf.compat.v1.while_loop(
         lambda time, *_: time >= 0 if program.reverse else time < steps.count,
         body,
         (
@@ -122,6 +122,8 @@ def _run_loop(
         ),
         maximum_iterations=steps.bound(),
         parallel_iterations=32,
+        back_prop=steps.back_prop,
+        return_same_structure=True,
     )
     values.update((n, steps.joined(array, program.nodes[n])) for n, array in zip(kept, arrays))
     return dict(zip(updates, states))

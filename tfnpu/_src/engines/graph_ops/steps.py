@@ -13,15 +13,16 @@ from ...compiler.program import Node
 class Steps:
     """Steps that all have the same number of rows."""
 
+    # Whether TensorFlow may be asked for the loop's gradient.
+    back_prop = True
+
     def __init__(self, count: tf.Tensor, state: tf.Tensor) -> None:
         self.count, self._batch = count, tf.shape(state)[0]
         self._static_rows = state.shape.as_list()[0]
 
-    @staticmethod
-    def of(counts: tf.Tensor, state: tf.Tensor, from_arrays: bool) -> Steps:
-        if counts.shape.rank == 1:
-            return _ShrinkingSteps(counts, state)
-        return (_ArraySteps if from_arrays else Steps)(counts, state)
+    @classmethod
+    def of(cls, counts: tf.Tensor, state: tf.Tensor) -> Steps:
+        return (_ShrinkingSteps if counts.shape.rank == 1 else cls)(counts, state)
 
     def bound(self) -> tf.Tensor | None:
         """XLA needs `maximum_iterations` to differentiate a loop. Elsewhere it only adds ops."""
@@ -45,11 +46,14 @@ class Steps:
         dtype = tf.as_dtype(node.dtype)
         return tf.TensorArray(dtype, self.count, element_shape=shape, infer_shape=False)
 
+    def written(self, array: tf.TensorArray, time: tf.Tensor, rows: tf.Tensor) -> tf.TensorArray:
+        return array.write(time, rows)
+
     def joined(self, array: tf.TensorArray, node: Node) -> tf.Tensor:
         return tf.reshape(array.stack(), [-1, node.width])
 
 
-class _ArraySteps(Steps):
+class ArraySteps(Steps):
     """Steps that are read from a `TensorArray`, for a loop that TensorFlow may differentiate.
 
     The gradient of indexing would fill a whole sequence at every step.
@@ -59,6 +63,31 @@ class _ArraySteps(Steps):
         width = rows.shape.as_list()[1]
         array = tf.TensorArray(rows.dtype, self.count, element_shape=[self._static_rows, width])
         return array.unstack(tf.reshape(rows, [self.count, self._batch, width])).read
+
+
+class TensorSteps(Steps):
+    """Steps that are collected in plain tensors, because an NPU has no TensorList ops."""
+
+    # Under Keras, a loop that may be differentiated saves all its values in TensorLists.
+    back_prop = False
+
+    def reader(self, rows: tf.Tensor) -> Callable[[tf.Tensor], tf.Tensor]:
+        by_step = tf.reshape(rows, [self.count, self._batch, rows.shape.as_list()[1]])
+        return lambda time: tf.gather(by_step, time)
+
+    def array(self, node: Node) -> tf.Tensor:
+        # Not every TensorFlow can scatter booleans.
+        dtype = tf.int32 if node.dtype == "bool" else node.dtype
+        batch = self._batch if self._static_rows is None else self._static_rows
+        return tf.zeros([self.count, batch, node.width], dtype)
+
+    def written(self, array: tf.Tensor, time: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
+        # InplaceUpdate would write into the zeros themselves, which an optimizer may share.
+        place = tf.reshape(time, [1, 1])
+        return tf.tensor_scatter_nd_update(array, place, tf.cast(rows, array.dtype)[None])
+
+    def joined(self, array: tf.Tensor, node: Node) -> tf.Tensor:
+        return tf.cast(tf.reshape(array, [-1, node.width]), node.dtype)
 
 
 class _ShrinkingSteps(Steps):
