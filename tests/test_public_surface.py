@@ -116,6 +116,7 @@ SOURCE_FLAGS = (
 )
 COMMANDS = {
     "devices": "--prefer --strict",
+    "selftest": "--prefer --strict --engine --timeout",
     "inspect": SOURCE_FLAGS,
     "convert": f"{SOURCE_FLAGS} --name --to --force --scope --to-gate-order --steps --batch-size",
     "verify": "--steps --against --against-python -m",

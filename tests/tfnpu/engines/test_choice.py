@@ -111,8 +111,10 @@ def test_changing_lengths_share_one_compiled_chunk(choice):
 
 @harness.needs_tf2
 def test_eager_calls_of_changing_sizes_trace_once(monkeypatch):
-    traced, while_loop = [], tf.while_loop
-    monkeypatch.setattr(tf, "while_loop", lambda *a, **k: traced.append(1) or while_loop(*a, **k))
+    traced, while_loop = [], harness.v1.while_loop
+    monkeypatch.setattr(
+        harness.v1, "while_loop", lambda *a, **k: traced.append(1) or while_loop(*a, **k)
+    )
     cell = CudnnCompatibleGRUCell(13)
     counts = []
     for steps, batch in [(3, 2), (4, 5), (7, 1)]:
@@ -129,6 +131,23 @@ def test_an_unknown_op_takes_the_loop_and_is_named(choice, make_cell):
     assert "Cumsum" in reason
     with pytest.raises(ValueError, match=r'engine="fused" cannot run this call.*Cumsum'):
         choice(make_cell, engine="fused")
+
+
+@pytest.mark.skipif(not compat.TENSORFLOW_1, reason="later versions keep a custom gradient there")
+@pytest.mark.parametrize("around", ["branch", "loop"])
+def test_a_call_inside_v2_control_flow_has_a_gradient(around):
+    with harness.session_graph(control_flow_v2=True):
+        x, cell = tf.ones([4, 2, 3]), harness.random_cell(3, 3)
+        cell(x[0], x[0])
+
+        def rnn(inputs):
+            return npu_dynamic_rnn(cell, inputs, dtype=tf.float32)[0]
+
+        if around == "branch":
+            outputs = tf.cond(x[0, 0, 0] > 0, lambda: rnn(x), lambda: x)
+        else:
+            _, outputs = tf.while_loop(lambda n, _: n < 2, lambda n, y: (n + 1, rnn(y)), (0, x))
+        assert tf.gradients(outputs, x)[0] is not None
 
 
 def test_unroll_needs_a_static_number_of_steps(choice):

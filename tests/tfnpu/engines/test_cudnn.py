@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tests.markers import independent_of_keras
+from tests.markers import default_on, independent_of_keras
 from tfnpu import npu_dynamic_rnn
 from tfnpu._src import devices, engines
 from tfnpu._src.cells.gru_cell import CellWeights
@@ -67,6 +67,7 @@ def test_builds_with_the_real_ops(monkeypatch, dtype, shape):
     assert kinds == ["CudnnRNNV3", "CudnnRNNBackpropV3"]
 
 
+@default_on("keras3")
 def test_one_forward_pass_serves_two_gradients(monkeypatch):
     cudnn_stand_in.install(monkeypatch)
 

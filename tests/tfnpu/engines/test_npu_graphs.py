@@ -9,7 +9,7 @@ import pytest
 import tensorflow as tf
 
 import tfnpu
-from tests.markers import default_on, independent_of_keras, marked, thorough
+from tests.markers import default_on, marked, thorough
 from tfnpu._src import compat
 from tfnpu._src.engines.graph_ops import nodes
 
@@ -18,7 +18,8 @@ from ..compiler import comparing
 from ..compiler.comparing import BATCH, DEPTH, RAGGED, STEPS, UNITS
 from ..machine import machine_fixture  # noqa: F401
 
-pytestmark = [independent_of_keras, pytest.mark.filterwarnings("error::RuntimeWarning")]
+# Huawei's adapters exist for these two stacks.
+pytestmark = [default_on("tf26", "tf115"), pytest.mark.filterwarnings("error::RuntimeWarning")]
 
 CARD_OPS = set((Path(__file__).parents[2] / "data" / "ascend" / "ops.txt").read_text().split())
 MODE = "session_v2" if compat.TENSORFLOW_1 else "function"
@@ -114,13 +115,17 @@ def compare_with_the_loop(monkeypatch, make_cell, loops, **options):
     assert len(checked) == 2
 
 
-USUAL = [("gru", None, 0), ("stack", RAGGED, 1), ("comparison", RAGGED, 0)]
+USUAL = {
+    ("gru", None, 0): (),
+    ("stack", RAGGED, 1): default_on("tf26"),
+    ("comparison", RAGGED, 0): default_on("tf115"),
+}
 
 
 @pytest.mark.parametrize(
     ("cell", "lengths", "unknown_axes"),
     [
-        pytest.param(*case, marks=() if case in USUAL else thorough)
+        pytest.param(*case, marks=USUAL.get(case, thorough))
         for cell in CELLS
         for lengths in (None, RAGGED)
         for case in [(cell, lengths, unknown_axes) for unknown_axes in (0, 1, 2)]
@@ -136,7 +141,7 @@ def test_other_ways_to_run(monkeypatch, mode):
     compare_with_the_loop(monkeypatch, gru, 2, mode=mode, shape=(13, BATCH, DEPTH))
 
 
-@default_on("tf26", "tf115")
+@default_on("tf115")
 def test_another_cell_is_unrolled(monkeypatch):
     compare_with_the_loop(monkeypatch, uncompiled, 0)
 
@@ -155,7 +160,7 @@ def test_every_op_of_a_program_is_on_the_list():
     assert {operation.type for operation in graph.get_operations()} - CARD_OPS == set()
 
 
-@default_on("tf26", "tf115")
+@default_on("tf115")
 def test_two_directions():
     def model(x):
         def run(engine):
@@ -176,7 +181,6 @@ def test_two_directions():
     harness.assert_close(*harness.evaluate(MODE, lambda: model, inputs, unknown_axes=2))
 
 
-@default_on("tf26", "tf115")
 def test_a_keras_layer_with_a_mask_has_only_static_shapes():
     with harness.session_graph(control_flow_v2=True) as graph:
         x = harness.v1.placeholder(tf.float32, [BATCH, STEPS, DEPTH])
@@ -210,7 +214,7 @@ def test_dropout_that_changes_at_every_step():
 
 
 @harness.needs_tf2
-@default_on("tf26")
+@thorough
 def test_a_gradient_of_a_gradient_where_functions_are_inlined():
     cell = harness.built_cell(DEPTH, UNITS)
 
@@ -227,7 +231,6 @@ def test_a_gradient_of_a_gradient_where_functions_are_inlined():
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("sacrebleu"), reason="needs the translator")
-@default_on("tf26")
 def test_the_translator():
     from scripts.translator import batches, config, hardware, learner, model
 

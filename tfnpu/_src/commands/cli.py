@@ -12,7 +12,7 @@ import tensorflow as tf
 from .. import devices
 from ..engines.native import library
 from ..version import __version__
-from . import verify, weights
+from . import selftest, verify, weights
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -29,11 +29,15 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"tfnpu {__version__}")
     commands = parser.add_subparsers(title="commands", dest="command", required=True)
 
-    report = commands.add_parser("devices", help="say which device tfnpu would use, and why")
-    report.add_argument("--prefer", metavar="DEVICE", help="npu, gpu or cpu, with an optional :N")
-    report.add_argument("--strict", action="store_true", help="fail instead of falling back")
+    device = argparse.ArgumentParser(add_help=False)
+    device.add_argument("--prefer", metavar="DEVICE", help="npu, gpu or cpu, with an optional :N")
+    device.add_argument("--strict", action="store_true", help="fail instead of falling back")
+    report = commands.add_parser(
+        "devices", parents=[device], help="say which device tfnpu would use, and why"
+    )
     report.set_defaults(run=_devices)
 
+    selftest.add_to(commands, device)
     weights.add_to(commands)
     verify.add_to(commands)
     return parser

@@ -55,6 +55,7 @@ from .serialization import (
     with_initializers,
 )
 from .tracing import (
+    custom_gradient_would_fail,
     has_exact_custom_gradient,
     hide_from_tapes,
     keep_custom_gradient_unsaved,
@@ -71,6 +72,7 @@ from .versions import (
     SAVES_KERAS_ARCHIVES,
     SEEDS_OPS_BY_COUNT,
     TENSORFLOW_1,
+    describe_gpu,
     keras,
 )
 
@@ -97,7 +99,9 @@ __all__ = [
     "compute_dtype",
     "control_flow_context",
     "control_flow_v2",
+    "custom_gradient_would_fail",
     "default_session_config",
+    "describe_gpu",
     "dtype_policy",
     "eager_ops_reported",
     "forbid_saving",

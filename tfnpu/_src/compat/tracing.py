@@ -39,6 +39,20 @@ def hide_from_tapes(tensor: tf.Tensor) -> tf.Tensor:
     return tf.bitcast(tf.bitcast(tf.stop_gradient(tensor), integers), tensor.dtype)
 
 
+def custom_gradient_would_fail() -> bool:
+    """Whether this is a v2 loop's body or a branch on TensorFlow 1.15.
+
+    It differentiates those in another graph, where a custom gradient cannot reach its own tensors.
+    """
+    graph = tf.compat.v1.get_default_graph() if TENSORFLOW_1 else None
+    while graph is not None:
+        # Private: the names of its classes are all that marks these graphs.
+        if type(graph).__name__ in ("WhileBodyFuncGraph", "CondBranchFuncGraph"):
+            return True
+        graph = getattr(graph, "outer_graph", None)
+    return False
+
+
 def tape_is_recording() -> bool:
     """Whether the caller is inside a `tf.GradientTape`, in this function or around it."""
     return bool(_tapes().could_possibly_record())

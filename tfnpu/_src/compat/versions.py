@@ -24,3 +24,12 @@ SEEDS_OPS_BY_COUNT = TENSORFLOW_1
 
 # Earlier releases would write an old .h5 file under the name .keras or .weights.h5.
 SAVES_KERAS_ARCHIVES = _VERSION >= (2, 13)
+
+
+def describe_gpu(gpu: object) -> str:
+    """The card's name, and the CUDA that TensorFlow was built for, as far as it tells them."""
+    if TENSORFLOW_1:
+        return "TensorFlow 1.15 does not name its GPU"
+    name = tf.config.experimental.get_device_details(gpu).get("device_name", "an unnamed GPU")
+    build = tf.sysconfig.get_build_info()
+    return f"{name}; built for CUDA {build.get('cuda_version')}, cuDNN {build.get('cudnn_version')}"

@@ -27,10 +27,17 @@ ENGINES = {
     "ascend": ascend,
 }
 
+CHOICE_MESSAGE = "engine %s: %s"
 ASKED_FOR = "it was asked for"
 _IN_KERAS_STEP = "the step compiles, and Keras does not export its own step functions"
 
 _logger = logging.getLogger("tfnpu")
+
+
+class Refusal(ValueError):
+    """The engine that was asked for cannot run a call."""
+
+    obstacle: str
 
 
 class Choice(NamedTuple):
@@ -40,7 +47,7 @@ class Choice(NamedTuple):
 
 def run(call: Call, requested: str) -> tuple[Any, Any]:
     choice = choose(call, requested)
-    _logger.info("engine %s: %s", *choice)
+    _logger.info(CHOICE_MESSAGE, *choice)
     if choice.reason == _IN_KERAS_STEP:  # The program can still take hold of such a function.
         compat.forbid_saving(
             "This function was traced by Keras's fit, evaluate or predict, so it holds tfnpu's C "
@@ -59,9 +66,11 @@ def choose(call: Call, requested: str) -> Choice:
     if requested != "auto":
         obstacle = ENGINES[requested].obstacle(call)
         if obstacle is not None:
-            raise ValueError(
+            refusal = Refusal(
                 f'engine="{requested}" cannot run this call: {obstacle}. Pass engine="auto".'
             )
+            refusal.obstacle = obstacle
+            raise refusal
         return Choice(requested, ASKED_FOR)
     override = os.environ.get("TFNPU_ENGINE", "").strip().lower() or "auto"
     check_name("TFNPU_ENGINE", override)
@@ -79,15 +88,21 @@ def check_name(source: str, name: str) -> None:
         raise ValueError(f"{source} is {name!r}. Use one of: auto, {', '.join(ENGINES)}.")
 
 
+def _against_compiling(call: Call) -> str | None:
+    if compat.custom_gradient_would_fail():
+        return "TensorFlow 1.15 cannot differentiate a fast engine inside a v2 loop or branch"
+    return compiled.drawback(call) or compiled.obstacle(call)
+
+
 def _safest_for_npu(call: Call) -> Choice:
     """A graph that the card takes whole. That rules out v1 control flow, and "loop"'s arrays."""
     if compat.control_flow_v2():
-        obstacle = compiled.drawback(call) or compiled.obstacle(call)
+        obstacle = _against_compiling(call)
         if obstacle is None:
             return Choice("fused", "the step compiles to a loop that an NPU takes")
         problem = (
             "This loop needs TensorList ops, which may keep all of it off an Ascend NPU, because "
-            f"its cell does not compile: {obstacle}. Give the inputs a static number of steps."
+            f"{obstacle}. Give the inputs a static number of steps."
         )
     else:
         obstacle = "v1 control flow is unreliable on an NPU"
@@ -110,7 +125,7 @@ def _most_portable(call: Call) -> Choice:
 
 
 def _fastest(call: Call) -> Choice:
-    obstacle = compiled.drawback(call) or compiled.obstacle(call)
+    obstacle = _against_compiling(call)
     if obstacle is not None:
         return Choice("loop", obstacle)
     if (native.obstacle(call) or native.drawback(call)) is None:
