@@ -25,9 +25,7 @@ class Classes:
                 self._subclasses[ancestor].append(subclass)
 
     def named(self, node: cst.BaseExpression) -> list[cst.ClassDef]:
-        if not isinstance(node, cst.Name):
-            return []
-        return [b.node for b in self._names.bindings(node) if isinstance(b.node, cst.ClassDef)]
+        return [b.node for b in self._names.definers(node) if isinstance(b.node, cst.ClassDef)]
 
     def lineage(self, definition: cst.ClassDef) -> list[cst.ClassDef]:
         """The class and its ancestors in this file."""

@@ -5,7 +5,7 @@ The analysis is conservative. Where it cannot be sure, it answers None or "unkno
 
 import bisect
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import libcst as cst
@@ -28,6 +28,8 @@ class _Variable:
     read_elsewhere: bool = False
     written_elsewhere: bool = False
     """"Elsewhere" means in another scope, whose code may run at any time."""
+    is_out_of_order: bool = False
+    """With `:=`, a write may run before a read that stands to its left."""
     cells: set[int] = field(default_factory=set)
     by_origin: dict[cst.Name | None, list[cst.Name]] | None = None
     """The reads in source order, grouped by the write that each is sure to see, or by None."""
@@ -46,7 +48,7 @@ class Flow:
         self._reflective_scopes = {
             names.scope(call) for call in tree.all(cst.Call) if _reads_variables_by_name(call)
         }
-        self._contexts = tree.wrapper.resolve(metadata.ExpressionContextProvider)
+        self._contexts = tree.resolve(metadata.ExpressionContextProvider)
         for name in tree.all(cst.Name):
             self._record(name, self._contexts.get(name))
         for variable in self._variables.values():
@@ -83,6 +85,33 @@ class Flow:
             and not target.value.startswith("_")
             and not self._is_always_overwritten(self._variable(target), target)
         )
+
+    def writes_reaching(self, read: cst.Name) -> tuple[cst.Name | None, cst.Name | None] | None:
+        """The last write above the read, and the last in the loops around it, if there is one.
+
+        The read sees the first, or a write up to either that `may_last`. The answer is None if it
+        may see any write.
+        """
+        variable, scope = self._variable(read), self._names.scope(read)
+        if (
+            variable.written_elsewhere
+            or variable.is_out_of_order
+            or variable.cells
+            or self._owner(read) is not scope
+            or not isinstance(scope, metadata.FunctionScope | metadata.GlobalScope)
+        ):
+            return None
+        loops = [node for node in self._tree.ancestors(read) if isinstance(node, _LOOPS)]
+        count = self._writes_until(variable, self._tree.span(loops[-1]).end) if loops else 0
+        return self.last_write(read), variable.writes[count - 1] if count else None
+
+    def writes_in_order(self) -> Iterator[list[cst.Name]]:
+        """For each variable, its writes."""
+        return (variable.writes for variable in list(self._variables.values()))
+
+    def may_last(self, write: cst.Name) -> bool:
+        """Whether code below the variable's next write may still see this one."""
+        return not self._is_always_overwritten(self._variable(write), write)
 
     def last_write(self, read: cst.Name) -> cst.Name | None:
         """The nearest write above `read` in the text. The read may see a different one."""
@@ -181,6 +210,7 @@ class Flow:
         if writes:
             variable.writes.append(name)
             variable.written_elsewhere |= elsewhere
+            variable.is_out_of_order |= isinstance(parent, cst.NamedExpr)
         if not stores or isinstance(parent, cst.AugAssign):
             variable.reads.append(name)
             variable.read_elsewhere |= elsewhere
@@ -212,7 +242,7 @@ class Flow:
     def _block(self, node: cst.CSTNode) -> cst.CSTNode:
         """The outermost block in which all later statements run only after the node's has run."""
         block = self._tree.parent(self._tree.statement(node))
-        while block is not self._tree.root and isinstance(self._tree.parent(block), cst.With):
+        while isinstance(next(self._tree.ancestors(block), None), cst.With):
             block = self._tree.parent(self._tree.parent(block))
         return block
 

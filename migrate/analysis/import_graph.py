@@ -13,13 +13,17 @@ from pathlib import PurePath
 
 from ..base import known_names
 
-_Parts = tuple[str, ...]
+Parts = tuple[str, ...]
+_IMPORT = re.compile(
+    r"(?:from[ \t]+(\.*)[ \t]*([\w.]*)[ \t\\\r\n]+)?"
+    r"import[ \t]*(\([^)]*|[ \t*](?:\\\s+|[\w., \t*])*)"
+)
 _MEMBER = re.compile(r"\b(\w+)[\s\\]*\.(?=[\s\\]*(\w+))")
 
 
 @dataclass(frozen=True)
 class Import:
-    module: _Parts
+    module: Parts
     names: frozenset[str]
     is_star: bool = False
 
@@ -29,7 +33,7 @@ class ImportGraph:
         """Takes the imports of every file in the run."""
         self._modules = {path: _module_parts(path) for path in imports}
         self._paths = {module: path for path, module in self._modules.items()}
-        self._below: dict[tuple[_Parts, str], list[str]] = defaultdict(list)
+        self._below: dict[tuple[Parts, str], list[str]] = defaultdict(list)
         for path, module in self._modules.items():
             for length in range(len(module) + 1):
                 self._below[module[:length], module[-1]].append(path)
@@ -55,22 +59,35 @@ class ImportGraph:
         return dict(taken)
 
     def files_loaded(self) -> dict[str, list[str]]:
-        """The files that each one's imports load, with the `__init__.py` of their packages.
+        """The files that each one's imports load, with the `__init__.py` of their packages."""
+        loaded: dict[str, dict[str, None]] = defaultdict(dict)
+        for importer, each, paths in self._links:
+            for path in self.files_named(importer, each.module) if paths else ():
+                module = self._modules[path]
+                packages = (module[:-up] for up in range(1, len(each.module)))
+                found = (path, *filter(None, map(self._paths.get, packages)))
+                loaded[importer] |= dict.fromkeys(p for p in found if p != importer)
+        return {importer: list(paths) for importer, paths in loaded.items()}
+
+    def files_named(self, importer: str, module: Parts) -> list[str]:
+        """The files that an import loads. There are several if that depends on `sys.path`.
 
         A file that is not beside or above its importer counts only if no other has its name, and
         no library. Otherwise, unrelated projects in one folder would seem to be one.
         """
-        loaded: dict[str, dict[str, None]] = defaultdict(dict)
-        for importer, each, paths in self._links:
-            for path in paths:
-                if self._is_in_reach(importer, each, path) or (
-                    len(paths) == 1 and not _is_library(each.module[0])
-                ):
-                    module = self._modules[path]
-                    packages = (module[:-up] for up in range(1, len(each.module)))
-                    found = (path, *filter(None, map(self._paths.get, packages)))
-                    loaded[importer] |= dict.fromkeys(p for p in found if p != importer)
-        return {importer: list(paths) for importer, paths in loaded.items()}
+        here, found = PurePath(os.path.abspath(importer)).parts, []
+        for length in reversed(range(len(here))) if module[-1] in self._names else ():
+            path = self._paths.get((*here[:length], *module), importer)
+            # A package's folder is on `sys.path` only if a script is run from inside it.
+            is_package = here[:length] in self._paths
+            if path != importer and not (is_package and is_library(module[0])):
+                found.append(path)
+                if not is_package:
+                    break
+        if found or is_library(module[0]):
+            return found
+        nearest = self._files_of(importer, module)
+        return nearest if len(nearest) == 1 else []
 
     def importers_of_own(self, package: str) -> set[str]:
         """The files that get a package of this name from the project, not from a library."""
@@ -85,7 +102,7 @@ class ImportGraph:
         root = self._modules[path][: -len(imported.module)]
         return self._modules[importer][: len(root)] == root
 
-    def _files_of(self, importer: str, module: _Parts) -> list[str]:
+    def _files_of(self, importer: str, module: Parts) -> list[str]:
         """The files that an import may refer to.
 
         `sys.path` is unknown, so of the files with that module name, this picks those nearest to
@@ -102,7 +119,7 @@ class ImportGraph:
         return []
 
 
-def _is_library(package: str) -> bool:
+def is_library(package: str) -> bool:
     return (
         package in sys.stdlib_module_names
         or package in known_names.PLAIN_LIBRARIES
@@ -110,9 +127,26 @@ def _is_library(package: str) -> bool:
     )
 
 
-def _module_parts(path: str) -> _Parts:
+def _module_parts(path: str) -> Parts:
     parts = PurePath(os.path.splitext(os.path.abspath(path))[0]).parts
     return parts[:-1] if parts[-1] == "__init__" else parts
+
+
+def module_named(path: str, level: int, name: str | None) -> Parts:
+    """The module of a `from` import. A relative one starts at the root of the file system."""
+    folders = PurePath(os.path.abspath(path)).parts[:-level] if level else ()
+    return (*folders, *(name.split(".") if name else ()))
+
+
+def imports_in_text(path: str, code: str) -> list[Import]:
+    """The modules that the code may import, found without parsing it. The names are left out."""
+    modules: list[Parts] = []
+    for dots, source, members in _IMPORT.findall(code):
+        package = module_named(path, len(dots), source)
+        modules += [package] if package else []
+        for member in re.sub(r"#.*|[(\\*]", "", members).split(","):
+            modules += [(*package, *name.split(".")) for name in member.split()[:1]]
+    return [Import(module, frozenset()) for module in dict.fromkeys(modules)]
 
 
 def imports_in(path: str, code: str, tree: ast.Module) -> list[Import]:
@@ -127,7 +161,7 @@ def _imports(path: str, code: str, tree: ast.Module) -> Iterator[Import]:
     for owner, member in _MEMBER.findall(code):
         members[owner].add(member)
 
-    def whole(package: _Parts, alias: ast.alias) -> Import:
+    def whole(package: Parts, alias: ast.alias) -> Import:
         module = (*package, *alias.name.split("."))
         return Import(module, frozenset(members[alias.asname or module[-1]]))
 
@@ -137,9 +171,7 @@ def _imports(path: str, code: str, tree: ast.Module) -> Iterator[Import]:
         if isinstance(node, ast.Import):
             yield from (whole((), alias) for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
-            folders = PurePath(os.path.abspath(path)).parts[: -node.level] if node.level else ()
-            module = (*folders, *(node.module.split(".") if node.module else ()))
-            if not module:
+            if not (module := module_named(path, node.level, node.module)):
                 continue
             if node.names[0].name != "*":
                 yield Import(module, frozenset(alias.name for alias in node.names))

@@ -11,6 +11,7 @@ from ..base.findings import Edit, Finding
 from ..base.options import Options
 from ..base.project_facts import ALONE, ProjectFacts
 from .flow import Flow
+from .linking import Forest, LinkedNames
 from .names import Names
 from .syntax import Tree
 from .value_graph import ValueGraph
@@ -25,19 +26,31 @@ class Module:
 
     def __init__(
         self,
-        text: str,
+        code: str | Names,
         options: Options = _DEFAULTS,
         cell_starts: Sequence[int] = (),
         facts: ProjectFacts = ALONE,
     ) -> None:
-        self.tree = Tree(text)
-        self.names = Names(self.tree)
+        self.names = Names(Tree(code)) if isinstance(code, str) else code
+        self.tree = self.names.tree
         self.options = options
         self.cell_starts = cell_starts
         self.facts = facts
         self.planned: list[Edit] = []
         """The fixes of the rules that have run so far."""
         self._answers: dict[Hashable, object] = {}
+
+    @cached_property
+    def program(self) -> "Module":
+        """The file together with the code of other files that bears on its loops.
+
+        The file's own nodes and offsets are the same there.
+        """
+        relatives = self.facts.relatives
+        if relatives is None or not (relatives.excerpts or relatives.links):
+            return self
+        names = LinkedNames(Forest(self.tree, relatives.excerpts), relatives)
+        return Module(names, self.options, self.cell_starts, self.facts)
 
     @cached_property
     def flow(self) -> Flow:

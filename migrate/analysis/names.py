@@ -1,5 +1,7 @@
 """Name resolution: what an expression refers to, through scopes, imports and aliases."""
 
+from collections import defaultdict
+
 import libcst as cst
 from libcst import metadata
 from libcst.helpers import get_full_name_for_node
@@ -13,25 +15,27 @@ _Key = tuple[metadata.Scope, str]
 
 class Names:
     def __init__(self, tree: Tree) -> None:
-        self._tree = tree
-        self._scopes = tree.wrapper.resolve(metadata.ScopeProvider)
+        self.tree = tree
+        self._scopes = tree.resolve(metadata.ScopeProvider)
         self.star_imports = [
             node for node in tree.all(cst.ImportFrom) if isinstance(node.names, cst.ImportStar)
         ]
-        self._star_names: dict[str, str] = {}
-        self._foreign_stars = []
+        # Both go by the global scope of the file that has the import.
+        self._star_names: dict[metadata.Scope, dict[str, str]] = defaultdict(dict)
+        self._foreign_stars: dict[metadata.Scope, list[cst.ImportFrom]] = defaultdict(list)
         for star in self.star_imports:
             known = _known_names(module_of(star))
-            self._star_names |= known
+            self._star_names[self.scope(star).globals] |= known
             if not known:
-                self._foreign_stars.append(star)
+                self._foreign_stars[self.scope(star).globals].append(star)
         self._bindings: dict[_Key, list[metadata.Assignment]] = {}
-        self._resolved: dict[_Key, frozenset[str | None]] = {}
+        self._resolved: dict[_Key | metadata.Assignment, frozenset[str | None]] = {}
 
     def scope(self, node: cst.CSTNode) -> metadata.Scope:
+        scope: metadata.Scope | None
         # libcst gives some nodes no scope, such as the names in an import.
         while (scope := self._scopes.get(node)) is None:
-            node = self._tree.parent(node)
+            node = self.tree.parent(node)
         return scope
 
     def bindings(self, name: cst.Name) -> list[metadata.Assignment]:
@@ -40,6 +44,21 @@ class Names:
         if key not in self._bindings:
             self._bindings[key] = [b for b in scope[spelling] if isinstance(b, metadata.Assignment)]
         return self._bindings[key]
+
+    def imported(self, node: cst.BaseExpression) -> list[metadata.Assignment | str]:
+        """The bindings in the project's other files that the node may stand for.
+
+        A string is the path of something from outside. Only `LinkedNames` knows any.
+        """
+        return []
+
+    def definers(self, node: cst.BaseExpression) -> list[metadata.Assignment]:
+        """The node's bindings, with an import replaced by what it leads to, if that is known."""
+        bindings = self.bindings(node) if isinstance(node, cst.Name) else []
+        if not (imported := self.imported(node)):
+            return bindings
+        own = [each for each in bindings if not isinstance(each.node, cst.Import | cst.ImportFrom)]
+        return own + [each for each in imported if not isinstance(each, str)]
 
     def paths(self, node: cst.BaseExpression) -> frozenset[str | None]:
         """The dotted paths that `node` may stand for, with None for a value of unknown origin."""
@@ -60,18 +79,22 @@ class Names:
     def last_names(self, node: cst.BaseExpression) -> set[str]:
         """The last component of the name, both as written and with aliases resolved."""
         names = {path.rpartition(".")[2] for path in self.paths(node) if path}
+        names |= {each.name for each in self.imported(node) if not isinstance(each, str)}
         written = node.attr if isinstance(node, cst.Attribute) else node
         return names | {written.value} if isinstance(written, cst.Name) else names
 
     def function(self, node: cst.BaseExpression) -> cst.FunctionDef | None:
-        """The function in this file that `node` is sure to name."""
-        if isinstance(node, cst.Name) and not self._star_may_rebind(node):
-            match self.bindings(node):
+        """The function that `node` is sure to name."""
+        if self._paths(node) == _UNKNOWN and not self._star_may_rebind(node):
+            match self.definers(node):
                 case [metadata.Assignment(node=cst.FunctionDef() as function)]:
                     return function
         return None
 
     def _paths(self, node: cst.BaseExpression) -> frozenset[str | None]:
+        if imported := self.imported(node):
+            outside = frozenset(each for each in imported if isinstance(each, str))
+            return outside.union(*(self._global_paths(each) for each in self.definers(node)))
         if isinstance(node, cst.Attribute):
             owners = self._paths(node.value)
             return frozenset(owner and f"{owner}.{node.attr.value}" for owner in owners)
@@ -83,24 +106,31 @@ class Names:
                 self._resolved[key] = _UNKNOWN  # A circular alias resolves to this placeholder.
                 self._resolved[key] = frozenset().union(*map(self._bound_paths, bindings))
             return self._resolved[key]
-        if self._foreign_stars and node.value not in known_names.ASCEND_REEXPORTS:
+        top = self.scope(node).globals
+        if self._foreign_stars[top] and node.value not in known_names.ASCEND_REEXPORTS:
             return _UNKNOWN
-        return frozenset({self._star_names.get(node.value)})
+        return frozenset({self._star_names[top].get(node.value)})
+
+    def _global_paths(self, binding: metadata.Assignment) -> frozenset[str | None]:
+        if binding not in self._resolved:
+            self._resolved[binding] = _UNKNOWN
+            self._resolved[binding] = self._bound_paths(binding)
+        return self._resolved[binding]
 
     def _bound_paths(self, binding: metadata.Assignment) -> frozenset[str | None]:
         node = binding.node
         if isinstance(node, cst.Import | cst.ImportFrom):
             return frozenset(path for name, path in imported_names(node) if name == binding.name)
-        if isinstance(target := self._tree.parent(node), cst.AssignTarget):
-            return self._paths(cst.ensure_type(self._tree.parent(target), cst.Assign).value)
+        if isinstance(target := self.tree.parent(node), cst.AssignTarget):
+            return self._paths(cst.ensure_type(self.tree.parent(target), cst.Assign).value)
         return _UNKNOWN
 
     def _star_may_rebind(self, node: cst.BaseExpression) -> bool:
         # Only bare names are at risk: a star import that rebinds `tf` still gives TensorFlow.
         return isinstance(node, cst.Name) and any(
             isinstance(binding.scope, metadata.GlobalScope)
-            and self._tree.span(binding.node) < self._tree.span(star)
-            for star in self._foreign_stars
+            and self.tree.span(binding.node) < self.tree.span(star)
+            for star in self._foreign_stars[self.scope(node).globals]
             for binding in self.bindings(node)
         )
 

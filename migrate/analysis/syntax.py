@@ -3,8 +3,8 @@
 import bisect
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple, TypeVar, cast
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar, cast
 
 import libcst as cst
 
@@ -43,6 +43,10 @@ class Tree:
         for node in self._parents:
             self._by_type[type(node)].append(node)
 
+    def resolve(self, provider: Any) -> Mapping[cst.CSTNode, Any]:
+        """What one of libcst's metadata providers says about each node."""
+        return self.wrapper.resolve(provider)
+
     def all(self, kind: type[Node]) -> Sequence[Node]:
         return cast(Sequence[Node], self._by_type[kind])
 
@@ -64,7 +68,7 @@ class Tree:
 
     def ancestors(self, node: cst.CSTNode) -> Iterator[cst.CSTNode]:
         """Yields the nodes around `node`, innermost first."""
-        while node is not self.root:
+        while node in self._parents:
             node = self.parent(node)
             yield node
 
@@ -98,6 +102,10 @@ class Tree:
 
     def line(self, node: cst.CSTNode) -> int:
         return self._line_at(self.span(node).start)
+
+    def place(self, node: cst.CSTNode) -> str:
+        """Where a message says that the node is."""
+        return f"line {self.line(node)}"
 
     def column(self, node: cst.CSTNode) -> int:
         """The node's column, counted from 1 as editors do."""

@@ -1,4 +1,4 @@
-"""A points-to analysis: a graph of where each value in a file may come from.
+"""A points-to analysis: a graph of where each value in a program may come from.
 
 An edge from one place to another says that the second may hold the same object as the first. The
 analysis does not distinguish a container from its elements. It is also context-insensitive: all
@@ -39,6 +39,8 @@ Definition = Function | cst.ClassDef | Instance
 
 PASSED = "passed"
 """The kind of slot that holds the arguments of an external call, which it may return."""
+ITEM = "item"
+"""The kind of slot that holds what a `for` takes from its iterable."""
 _COLLECTIONS = Slot("collections")
 
 
@@ -92,6 +94,8 @@ class ValueGraph:
         return sorted(path for path in self.names.paths(node) if path)
 
     def is_origin(self, place: Place) -> bool:
+        if isinstance(place, cst.Name | cst.Attribute) and (imported := self.names.imported(place)):
+            return any(isinstance(each, str) for each in imported)
         match place:
             # A parameter with only a default value may still be passed from another file.
             case cst.Param():
@@ -133,6 +137,10 @@ class ValueGraph:
         bindings = self.names.bindings(name)
         return Slot(kind, bindings[0].scope if bindings else None, name.value)
 
+    def _imported(self, node: cst.BaseExpression, kind: str = "variable") -> list[Slot]:
+        bindings = (each for each in self.names.imported(node) if not isinstance(each, str))
+        return [Slot(kind, binding.scope, binding.name) for binding in bindings]
+
     def _add_definitions(self) -> None:
         for kind in (cst.Return, cst.Yield):
             for exit_ in self.tree.all(kind):
@@ -164,6 +172,7 @@ class ValueGraph:
                     )
         for parameter in self.tree.all(cst.Param):
             self._link(parameter, self._variable(parameter.name))
+            self._link(parameter, Slot("assigned", parameter.name))
             if parameter.default:
                 self._link(parameter.default, parameter)
 
@@ -179,10 +188,10 @@ class ValueGraph:
             self._link(named.value, named)
         for update in self.tree.all(cst.AugAssign):
             self._insert(update.target, update.value)
-        for loop in self.tree.all(cst.For):
-            self._store(loop.target, loop.iter, pairwise=False)
-        for clause in self.tree.all(cst.CompFor):
-            self._store(clause.target, clause.iter, pairwise=False)
+        loops: list[cst.For | cst.CompFor] = [*self.tree.all(cst.For), *self.tree.all(cst.CompFor)]
+        for loop in loops:
+            self._link(loop.iter, Slot(ITEM, loop))
+            self._store(loop.target, Slot(ITEM, loop), pairwise=False)
         for item in self.tree.all(cst.WithItem):
             if item.asname:
                 self._store(item.asname.name, item.item)
@@ -208,6 +217,8 @@ class ValueGraph:
                     self._store_attribute(owner, target.value, value)
             case cst.Attribute():
                 self._store_attribute(self.classes.of_self(target.value), target.attr.value, value)
+                for variable in self._imported(target):
+                    self._link(value, variable)
             case cst.Subscript():
                 self._insert(target.value, value)
             case cst.Tuple() | cst.List():
@@ -237,20 +248,43 @@ class ValueGraph:
             self._link(self._variable(alias, "contents"), self._variable(original, "contents"))
 
     def _add_reads(self) -> None:
+        # Each write has a slot for the values that may last beyond it. As these form a chain, the
+        # edges stay few when a name is assigned hundreds of times.
+        for writes in self.flow.writes_in_order():
+            for earlier, write in zip([None, *writes], writes, strict=False):
+                if earlier:
+                    self._link(Slot("lasting", earlier), Slot("lasting", write))
+                if len(writes) == 1 or self.flow.may_last(write):
+                    self._link(Slot("assigned", write), Slot("lasting", write))
         for name in self.tree.all(cst.Name):
             match self.tree.parent(name):
                 case cst.Attribute(attr=label) | cst.Arg(keyword=label) if label is name:
                     continue
             if self.names.bindings(name):
-                target = self.flow.origin(name)
-                self._link(Slot("assigned", target) if target else self._variable(name), name)
-                self._link(self._variable(name, "contents"), name)
+                for slot in (*self._seen_by(name), self._variable(name, "contents")):
+                    self._link(slot, name)
+            for contents in self._imported(name, "contents"):
+                self._link(self._variable(name, "contents"), contents)
+            self._read_imported(name)
         for attribute in self.tree.all(cst.Attribute):
             self._read_attribute(attribute, attribute.value, attribute.attr.value)
+            self._read_imported(attribute)
         for kind in _HOLDERS:
             for node in self.tree.all(kind):
                 for part in _held(node):
                     self._link(part, node)
+
+    def _seen_by(self, read: cst.Name) -> list[Slot]:
+        if target := self.flow.origin(read):
+            return [Slot("assigned", target)]
+        if (writes := self.flow.writes_reaching(read)) is None:
+            return [self._variable(read)]
+        lasting = [Slot("lasting", write) for write in writes if write]
+        return [Slot("assigned", writes[0]), *lasting] if writes[0] else lasting
+
+    def _read_imported(self, node: cst.BaseExpression) -> None:
+        for slot in (*self._imported(node), *self._imported(node, "contents")):
+            self._link(slot, node)
 
     def _read_attribute(self, node: cst.CSTNode, owner: cst.BaseExpression, name: str) -> None:
         holders: list[cst.ClassDef | None]

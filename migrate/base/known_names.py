@@ -86,6 +86,8 @@ PLACEHOLDER = KnownFunction("placeholder", _ARRAY_MODULES, ("dtype", "shape", "n
 UNROLLED = (STATIC_RNN, STATIC_BIDIRECTIONAL_RNN)
 DYNAMIC = (DYNAMIC_RNN, BIDIRECTIONAL_DYNAMIC_RNN)
 DYNAMIC_NAMES = frozenset(rnn.name for rnn in DYNAMIC)
+COPIED_LOOPS = frozenset({*(rnn.name for rnn in UNROLLED), "static_state_saving_rnn"})
+"""Projects often hold an edited copy of TensorFlow's `rnn.py`, which defines these."""
 REWRITTEN_NAMES = frozenset({*(rnn.name for rnn in UNROLLED), "CudnnCompatibleGRUCell"})
 REPORTED_NAMES = frozenset(
     {"CudnnGRU", "CuDNNGRU", "static_state_saving_rnn", "stack_bidirectional_rnn"}
@@ -161,6 +163,12 @@ def loads_tensorflow(module: str) -> bool:
 
 def may_load_tensorflow(text: str) -> bool:
     return any(word in text for word in ("tf.", *_LOADERS))
+
+
+def may_hold_a_loop(data: bytes, options: Options) -> bool:
+    names = [*COPIED_LOOPS, *(["npu_dynamic_rnn"] if options.places_devices else [])]
+    is_dynamic = options.moves_dynamic_rnn and _DYNAMIC_NAME.search(data)
+    return bool(is_dynamic) or any(name.encode() in data for name in names)
 
 
 def is_mentioned_in(data: bytes, options: Options, facts: ProjectFacts = ALONE) -> bool:

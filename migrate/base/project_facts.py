@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,50 @@ class Role:
         return self.picks_keras_2 or bool(self.conflict)
 
 
+class Global(NamedTuple):
+    """A top-level name that a file of the project defines."""
+
+    file: str
+    name: str
+
+
+Links = Mapping[str, tuple[Global | str, ...]]
+"""What each dotted name that a file gets from the project stands for. A string is the path of
+something from outside, which the project only re-exports."""
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """Some top-level statements of another file.
+
+    Attributes:
+        name: What messages call the file.
+        lines: For each line of `text`, its number in the file.
+    """
+
+    path: str
+    name: str
+    text: str
+    lines: tuple[int, ...]
+    links: Links
+
+
+@dataclass(frozen=True)
+class Relatives:
+    """The code of other files that bears on the loops of the file at `path`.
+
+    Attributes:
+        unreadable: The names of the files that may bear on them too, but do not parse.
+        dead_copies: The file's own copies of TensorFlow's loops that are not in use.
+    """
+
+    path: str
+    links: Links
+    excerpts: tuple[Excerpt, ...]
+    unreadable: tuple[str, ...]
+    dead_copies: frozenset[str]
+
+
 @dataclass(frozen=True)
 class ProjectFacts:
     """By default nothing is known, and the file is judged alone.
@@ -42,10 +88,12 @@ class ProjectFacts:
         taken_by_importers: The names that other files of the run may take from this one, or None
             if none of them imports it.
         role: The file's part in a move to TensorFlow 2.
+        relatives: What the file's loops have to do with other files, if it has any.
     """
 
     taken_by_importers: frozenset[str] | None = None
     role: Role | None = None
+    relatives: Relatives | None = None
 
     @property
     def is_imported(self) -> bool:

@@ -1,11 +1,13 @@
 """Runs the command: takes each file through the pipeline and reports the result."""
 
 import argparse
+import dataclasses
 import io
 import sys
 from collections import defaultdict
 from collections.abc import Sequence
 
+from ..base import known_names
 from ..base.errors import FileError
 from ..base.project_facts import ALONE, ProjectFacts
 from ..pipeline import survey
@@ -13,6 +15,7 @@ from ..pipeline.outcome import Outcome, may_matter
 from . import arguments, files, workers
 from .diff import unified_diff
 from .discovery import Finder
+from .projects import Location, Projects
 from .report import Report
 
 
@@ -57,11 +60,15 @@ def _run_on_stdin(args: argparse.Namespace, report: Report) -> None:
     except FileError as error:
         report.file_failed(name, str(error))
         return
-    result = workers.attempt(name, args.options, ALONE, data)
+    facts = {name: ALONE}
+    if args.stdin_filename and known_names.may_hold_a_loop(data, args.options):
+        _relate([name], facts, args, report, data)
+    result = workers.attempt(name, args.options, facts[name], data) if facts else None
     if not args.dry_run:
         # Editors replace their buffer with our output, so on failure we echo the input.
         report.write(result.change.after if isinstance(result, Outcome) and result.change else data)
-    _report_result(report, name, result, args)
+    if result:
+        _report_result(report, name, result, args)
 
 
 def _run_on_files(args: argparse.Namespace, report: Report) -> None:
@@ -73,17 +80,21 @@ def _run_on_files(args: argparse.Namespace, report: Report) -> None:
     else:
         facts = defaultdict(lambda: ALONE)
 
-    chosen = {}
+    chosen, with_loops = {}, []
     for path in found:
         try:
-            if may_matter(files.read(path), args.options, facts[path]):
-                chosen[path] = args.options, facts[path]
+            data = files.read(path)
+            if may_matter(data, args.options, facts[path]):
+                chosen[path] = facts[path]
+                with_loops += [path] if known_names.may_hold_a_loop(data, args.options) else []
             else:
                 report.file_unchanged(path)
         except FileError as error:
             report.file_failed(path, str(error))
 
-    results = workers.run_all(workers.attempt, chosen, args.jobs)
+    _relate(with_loops, chosen, args, report)
+    tasks = {path: (args.options, each) for path, each in chosen.items()}
+    results = workers.run_all(workers.attempt, tasks, args.jobs)
     for path, result in report.progress(results, "migrating", total=len(chosen)):
         if isinstance(result, Outcome) and result.change and not args.dry_run:
             try:
@@ -107,6 +118,29 @@ def _survey(paths: list[str], args: argparse.Namespace, report: Report) -> dict[
     facts = survey.facts_for_each(surveys, args.options)
     report.roles({path: each.role for path, each in facts.items() if each.role})
     return facts
+
+
+def _relate(
+    paths: list[str],
+    facts: dict[str, ProjectFacts],
+    args: argparse.Namespace,
+    report: Report,
+    stdin: bytes | None = None,
+) -> None:
+    """Adds the relatives to the files' facts, before any file changes. A failure drops a file."""
+    projects = Projects(args.paths, not args.no_gitignore)
+    members: dict[str, dict[str, Location]] = defaultdict(dict)
+    for path in paths:
+        location = projects.locate(path)
+        members[location.top][path] = location
+    tasks = {top: (projects.files(top), each, stdin) for top, each in members.items()}
+    for top, result in workers.run_all(workers.attempt_relate, tasks, args.jobs):
+        for path in members[top]:
+            if isinstance(result, FileError):
+                report.file_failed(path, str(result))
+                del facts[path]
+            else:
+                facts[path] = dataclasses.replace(facts[path], relatives=result.get(path))
 
 
 def _report_result(

@@ -10,10 +10,11 @@ from typing import TypeVar
 
 from ..base.errors import FileError
 from ..base.options import Options
-from ..base.project_facts import ProjectFacts
+from ..base.project_facts import ProjectFacts, Relatives
 from ..pipeline.outcome import Outcome, examine
-from ..pipeline.survey import Survey, survey
+from ..pipeline.survey import Survey, relate, survey
 from . import files
+from .projects import Location
 
 Result = TypeVar("Result")
 
@@ -40,6 +41,23 @@ def attempt_survey(path: str, options: Options) -> Survey | FileError:
             return survey(path, files.read(path), options)
     except FileError as error:
         return error
+    except Exception as error:
+        return FileError(f"a bug in tfnpu-migrate: {error!r}")
+
+
+def attempt_relate(
+    _top: str, paths: list[str], members: Mapping[str, Location], stdin: bytes | None = None
+) -> dict[str, Relatives] | FileError:
+    """Finds the relatives of each member among the paths. `stdin` stands for the only member."""
+    contents = {}
+    for path in (*paths, *(member.path for member in members.values())):
+        with contextlib.suppress(FileError):
+            contents[path] = files.read(path)
+    if stdin is not None:
+        contents |= {member.path: stdin for member in members.values()}
+    try:
+        with _collector_paused():
+            return relate(contents, {name: (m.path, m.home) for name, m in members.items()})
     except Exception as error:
         return FileError(f"a bug in tfnpu-migrate: {error!r}")
 

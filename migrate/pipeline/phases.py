@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from ..analysis import summary
 from ..base import new_homes
 from ..base.api_names import is_below
 from ..base.findings import Edit, Finding
@@ -19,7 +20,10 @@ Result = tuple[list[Finding], list[Edit]]
 
 def main(text: str, options: Options, cell_starts: Sequence[int], facts: ProjectFacts) -> Result:
     """The rules for loops, cells and devices."""
-    if not tokens.code_mentions_our_names(text, options, facts):
+    in_use, dead_lines = text, set[int]()
+    if facts.relatives and facts.relatives.dead_copies:
+        in_use, dead_lines = summary.without_functions(text, facts.relatives.dead_copies)
+    if not tokens.code_mentions_our_names(in_use, options, facts):
         tokens.parse(text)  # This still checks the result of an earlier phase.
         return [], []
 
@@ -34,7 +38,7 @@ def main(text: str, options: Options, cell_starts: Sequence[int], facts: Project
         if options.selects(rule.CODE):
             found = [f for f in rule.check(module) if not noqa.silences(f.code, f.line)]
             module.planned += [e for f in found if applies(f, options) for e in f.fix]
-            findings += found
+            findings += [f for f in found if f.fix or f.line not in dead_lines]
     findings.sort(key=lambda finding: (finding.line, finding.column))
     applied = [finding for finding in findings if applies(finding, options)]
     return findings, needed_imports.update(module, applied) if applied else []

@@ -1,0 +1,171 @@
+"""Picks the code in a project's other files that bears on one file's loops.
+
+That is the files that use the loops, the scripts that load a stored graph, and every definition
+that those or the file itself need.
+"""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import TypeGuard
+
+from ..base import known_names
+from ..base.project_facts import Excerpt, Global, Links, Relatives
+from .project import Outside, Package, Project
+from .summary import Statement
+
+# Such a script may work on the file's graph without importing the file.
+_LOADS_A_GRAPH = re.compile(
+    r"from_frozen_graph|from_saved_model|import_meta_graph|import_graph_def|GraphDef\(|import_module"
+    r"|saved_model\.(loader\.)?load|from_tensorflow_frozen_model|tf_model_path"
+)
+_LOOPS = frozenset({*known_names.COPIED_LOOPS, *known_names.DYNAMIC_NAMES, "npu_dynamic_rnn"})
+
+
+def find(project: Project, path: str, home: str, shown: Callable[[str], str]) -> Relatives | None:
+    """Returns None if the file does not parse.
+
+    Args:
+        home: The folder in which a script that loads a graph is taken to load this file's.
+        shown: Gives the name of a file in messages.
+    """
+    if (own := project.summary(path)) is None:
+        return None
+    importers = _closure([path], lambda each: project.importers.get(each, ()))
+    users = _users(project, importers)
+    folders = tuple(os.path.join(each, "") for each in (home, *map(os.path.dirname, users)))
+    loaders = [
+        other
+        for other, text in project.texts.items()
+        if other.startswith(folders) and other not in users and _LOADS_A_GRAPH.search(text)
+    ]
+
+    kept = _with_needs(project, [path, *users])
+    for other in loaders:
+        kept[other] = _statements(project, other)
+    excerpts = []
+    for other in sorted(kept.keys() - {path}):
+        if summary := project.summary(other):
+            text, lines = summary.excerpt(kept[other])
+            links = _links(project, other, kept[other])
+            excerpts.append(Excerpt(other, shown(other), text, lines, links))
+    return Relatives(
+        path,
+        _links(project, path, own.statements),
+        tuple(excerpts),
+        tuple(shown(each) for each in (*importers, *loaders) if not project.summary(each)),
+        _dead_copies(project, importers),
+    )
+
+
+def _closure(starts: Iterable[str], onward: Callable[[str], Iterable[str]]) -> list[str]:
+    found = dict.fromkeys(starts)
+    pending = list(found)
+    for each in pending:
+        new = [other for other in onward(each) if other not in found]
+        found |= dict.fromkeys(new)
+        pending += new
+    return list(found)
+
+
+def _statements(project: Project, path: str) -> list[Statement]:
+    summary = project.summary(path)
+    return summary.statements if summary else []
+
+
+def _users(project: Project, importers: list[str]) -> list[str]:
+    """The files whose code may lead to a loop in the first of them, which all the others import."""
+    readers: dict[Global | str, list[tuple[str, Statement]]] = defaultdict(list)
+    for path in importers:
+        for statement in _statements(project, path):
+            for value in project.needs(path, statement):
+                # A module that is passed around gives access to all that it holds.
+                if key := value.file if isinstance(value, Package) else value:
+                    readers[key if isinstance(key, Global) else str(key)].append((path, statement))
+
+    own = importers[0]
+    pending = [
+        (own, each) for each in _statements(project, own) if _names_a_loop(project, own, each)
+    ]
+    seen, users = set(), {own: None}
+    while pending:
+        path, statement = pending.pop()
+        if statement not in seen:
+            seen.add(statement)
+            users[path] = None
+            for key in (path, *(Global(path, name) for name in statement.shapes)):
+                pending += readers.pop(key, ())
+            for importer in project.importers.get(path, ()) if statement.runs_on_import else ():
+                pending += [(importer, each) for each in _statements(project, importer)]
+    return list(users)
+
+
+def _names_a_loop(project: Project, path: str, statement: Statement) -> bool:
+    outside = (value for value in project.needs(path, statement) if isinstance(value, Outside))
+    names = [name[-1] for name in statement.reads] + [v.path.split(".")[-1] for v in outside]
+    return not _LOOPS.isdisjoint(names)
+
+
+def _with_needs(project: Project, whole: list[str]) -> dict[str, list[Statement]]:
+    """The statements of these files, and those of other files that they need."""
+    kept: dict[str, list[Statement]] = defaultdict(list)
+    pending = [(path, each) for path in whole for each in _statements(project, path)]
+    seen: set[Statement | Global] = set()
+    while pending:
+        path, statement = pending.pop()
+        if statement in seen:
+            continue
+        seen.add(statement)
+        kept[path].append(statement)
+        needed = {Global(path, name[0]) for name in statement.reads}  # These may be imports.
+        needed |= {v for v in project.needs(path, statement) if _is_followed(project, v)}
+        for each in needed - seen:
+            seen.add(each)
+            if summary := project.summary(each.file):
+                pending += [(each.file, other) for other in summary.shaping.get(each.name, ())]
+    return kept
+
+
+def _is_followed(project: Project, value: object) -> TypeGuard[Global]:
+    """A copy of TensorFlow's code is taken for the original, whose bookkeeping has many effects."""
+    summary = project.summary(value.file) if isinstance(value, Global) else None
+    return isinstance(value, Global) and bool(summary and not summary.is_tensorflows(value.name))
+
+
+def _links(project: Project, path: str, statements: list[Statement]) -> Links:
+    meanings = defaultdict(set)
+    for name in {name for statement in statements for name in statement.reads}:
+        for parts, value in project.meanings(path, name):
+            if value != Global(path, name[0]) and not isinstance(value, Package):
+                meanings[".".join(parts)].add(value)
+    links = {}
+    for name, values in meanings.items():
+        inside = sorted(value for value in values if _is_followed(project, value))
+        outside = [value for value in values if isinstance(value, Outside)]
+        if inside or any(value.is_reexported for value in outside):
+            copies = [v for v in values if isinstance(v, Global) and v not in inside]
+            paths = [v.path for v in outside] + [f"copied.{v.name}" for v in copies]
+            links[name] = (*inside, *sorted(paths))
+    return links
+
+
+def _dead_copies(project: Project, importers: list[str]) -> frozenset[str]:
+    """The first file's copies of TensorFlow's loops, if they are not in use.
+
+    Another file's call of `static_rnn` is no use, since it gets a finding of its own.
+    """
+    own, reported = importers[0], {rnn.name for rnn in known_names.UNROLLED}
+    summary = project.summary(own)
+    copies = known_names.COPIED_LOOPS & summary.defined if summary else frozenset()
+    used_by: dict[str, set[str]] = defaultdict(set)  # The empty name stands for all other code.
+    for path in importers if copies else ():
+        for statement in _statements(project, path):
+            user = min(statement.shapes & copies, default="") if path == own else ""
+            for name in statement.reads:
+                is_call = path != own and name not in statement.passes
+                for _, value in project.meanings(path, name):
+                    is_own = isinstance(value, Global) and value.file == own
+                    if is_own and not (is_call and value.name in reported):
+                        used_by[user].add(str(value.name))
+    return copies - set(_closure([""], lambda user: used_by[user] & copies))
