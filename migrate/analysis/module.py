@@ -47,10 +47,20 @@ class Module:
         The file's own nodes and offsets are the same there.
         """
         relatives = self.facts.relatives
-        if relatives is None or not (relatives.excerpts or relatives.links):
+        is_linked = isinstance(self.names, LinkedNames)
+        if is_linked or relatives is None or not (relatives.excerpts or relatives.links):
             return self
         names = LinkedNames(Forest(self.tree, relatives.excerpts), relatives)
         return Module(names, self.options, self.cell_starts, self.facts)
+
+    @property
+    def unread_relatives(self) -> list[str]:
+        """The names of the files that `program` lacks because they do not parse."""
+        relatives, tree = self.facts.relatives, self.program.tree
+        if relatives is None:
+            return []
+        read = {each.path for each in tree.excerpts.values()} if isinstance(tree, Forest) else ()
+        return [*relatives.unreadable, *(e.name for e in relatives.excerpts if e.path not in read)]
 
     @cached_property
     def flow(self) -> Flow:

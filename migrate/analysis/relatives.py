@@ -118,8 +118,8 @@ def _with_needs(project: Project, whole: list[str]) -> dict[str, list[Statement]
             continue
         seen.add(statement)
         kept[path].append(statement)
-        needed = {Global(path, name[0]) for name in statement.reads}  # These may be imports.
-        needed |= {v for v in project.needs(path, statement) if _is_followed(project, v)}
+        own = (Global(path, name[0]) for name in statement.reads)  # These may be imports.
+        needed = {v for v in (*own, *project.needs(path, statement)) if _is_followed(project, v)}
         for each in needed - seen:
             seen.add(each)
             if summary := project.summary(each.file):

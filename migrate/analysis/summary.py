@@ -16,6 +16,13 @@ from . import libraries
 from .import_graph import Parts, module_named
 
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+_TENSORFLOWS_CELLS = frozenset(
+    {
+        *("RNNCell", "LayerRNNCell", "MultiRNNCell", "LSTMStateTuple"),
+        *("BasicRNNCell", "GRUCell", "BasicLSTMCell", "LSTMCell"),
+        *("DropoutWrapper", "ResidualWrapper", "DeviceWrapper"),
+    }
+)
 
 
 @dataclass(eq=False)
@@ -59,14 +66,10 @@ class Summary:
                     self.shaping[name].append(statement)
 
     def is_tensorflows(self, name: str) -> bool:
-        """Whether the global is a copy of one of TensorFlow's loops, classes or functions."""
-        return any(
-            isinstance(node := statement.node, _Definition)
-            and node.name == name
-            and (
-                name in known_names.COPIED_LOOPS
-                or any("tf_export(" in ast.unparse(each) for each in node.decorator_list)
-            )
+        """Whether the global is a copy of one of TensorFlow's loops, or of a cell in its source."""
+        is_cell_source = "RNNCell" in self.defined and "tensorflow.python." in self._code
+        return name in (_TENSORFLOWS_CELLS if is_cell_source else ()) or any(
+            name in known_names.COPIED_LOOPS and isinstance(statement.node, ast.FunctionDef)
             for statement in self.shaping.get(name, ())
         )
 

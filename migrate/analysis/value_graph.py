@@ -277,7 +277,8 @@ class ValueGraph:
     def _seen_by(self, read: cst.Name) -> list[Slot]:
         if target := self.flow.origin(read):
             return [Slot("assigned", target)]
-        if (writes := self.flow.writes_reaching(read)) is None:
+        writes = self.flow.writes_reaching(read)
+        if writes is None or not any(writes):
             return [self._variable(read)]
         lasting = [Slot("lasting", write) for write in writes if write]
         return [Slot("assigned", writes[0]), *lasting] if writes[0] else lasting

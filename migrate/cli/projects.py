@@ -26,7 +26,7 @@ class Location(NamedTuple):
     top: str
     """The folder that holds every file that it may import, or be imported by."""
     home: str
-    """The nearest folder above it that looks like a project, or else `top`."""
+    """The nearest folder above it that looks like a project or was named, or else its own."""
 
 
 class Projects:
@@ -40,7 +40,8 @@ class Projects:
         file = Path(os.path.realpath(path))
         folders = list(file.parents[: file.parents.index(self._limit(file.parent)) + 1])
         folders[1:] = itertools.takewhile(self._is_one_project, folders[1:])
-        home = next(filter(self._is_marked, folders), folders[-1])
+        named = (each for each in folders if each in self._named)
+        home = next(filter(self._is_marked, folders), None) or next(named, file.parent)
         return Location(str(file), str(folders[-1]), str(home))
 
     def _files(self, folder: str) -> list[str]:
@@ -77,8 +78,8 @@ class Projects:
     def _is_one_project(self, folder: Path) -> bool:
         """False for a collection of projects, such as a model zoo or a home folder."""
         entries = self._entries(folder)
-        has_scripts = any(name.endswith(".py") for name in entries)
-        if sum(entries.values()) > _MOST_SUBFOLDERS and not has_scripts:
+        is_one = entries.keys() & {"__init__.py", "setup.py", "pyproject.toml"}
+        if sum(entries.values()) > _MOST_SUBFOLDERS and not is_one:
             return False
         return len(self.files(str(folder))) <= _MOST_FILES
 

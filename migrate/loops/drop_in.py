@@ -15,8 +15,7 @@ from ..base import known_names
 from ..base.errors import Declined
 from ..base.findings import Edit, Finding
 from ..fixes import editing, needed_imports
-from . import identity
-from .hazards import graph_tools, op_names
+from . import hazards, identity
 
 
 def check(module: Module, code: str, function: known_names.KnownFunction) -> Iterator[Finding]:
@@ -71,7 +70,8 @@ def _finding(
 ) -> Finding:
     # Projects often import `tf` from a module of their own, which picks the API for the release.
     source, through_tf, _ = module.names.path_of(reference).partition(f".tf.nn.{function.name}")
-    assumed = [f"assumed that {source}.tf is TensorFlow"] if through_tf else []
+    is_unsure = through_tf and not identity.is_tensorflows(module, reference, function)
+    assumed = [f"assumed that {source}.tf is TensorFlow"] if is_unsure else []
     identity.check_not_replaced(module, reference, function)
     warnings = [] if through_tf else identity.check_origin(module, reference, function)
     call = _call_of(module, reference)
@@ -79,10 +79,7 @@ def _finding(
         _check_fits(call, function)
     if line := module.cached(_compared_on_line, function):
         raise Declined(f"line {line} compares the function with another value")
-    if hazard := op_names.check(module, call, function) or next(
-        graph_tools.check(module, call), None
-    ):
-        raise Declined(f"line {module.tree.line(hazard.node)} {hazard.what}")
+    hazards.assess_dynamic(module, call, function)
 
     ours = f"{needed_imports.name_for(module, 'npu_rnn')}.{function.name}"
     edits = [Edit(*module.tree.span(reference), ours)]

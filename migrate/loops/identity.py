@@ -6,10 +6,6 @@ from ..analysis.module import Module
 from ..base import known_names
 from ..base.errors import Declined
 
-_COPIED_FUNCTIONS = frozenset(
-    {*(rnn.name for rnn in known_names.UNROLLED), "static_state_saving_rnn"}
-)
-
 
 def check_not_replaced(
     module: Module, reference: cst.BaseExpression, function: known_names.KnownFunction
@@ -17,12 +13,21 @@ def check_not_replaced(
     """Raises Declined inside a copy of one of TensorFlow's loops, or if the file patches one."""
     tree = module.tree
     for node in tree.ancestors(reference):
-        if isinstance(node, cst.FunctionDef) and node.name.value in _COPIED_FUNCTIONS:
+        if isinstance(node, cst.FunctionDef) and node.name.value in known_names.COPIED_LOOPS:
             raise Declined(
                 f"it is inside the project's own {node.name.value}, line {tree.line(node.name)}"
             )
-    if line := module.cached(_patched_on_line, function):
-        raise Declined(f"line {line} replaces {function.name} with something else")
+    if place := module.cached(_patched_at, function):
+        raise Declined(f"{place} replaces {function.name} with something else")
+
+
+def is_tensorflows(
+    module: Module, reference: cst.BaseExpression, function: known_names.KnownFunction
+) -> bool:
+    """Whether it is sure to be TensorFlow's function, imported directly or through the project."""
+    return module.names.must_be(reference, function) or module.program.names.must_be(
+        reference, function
+    )
 
 
 def check_origin(
@@ -33,7 +38,7 @@ def check_origin(
     One to the project's own copy of the function is accepted, and a warning is returned.
     """
     tree, names = module.tree, module.names
-    if names.must_be(reference, function):
+    if is_tensorflows(module, reference, function):
         return []
 
     others = names.paths(reference) - function.paths
@@ -46,9 +51,9 @@ def check_origin(
     ]
 
 
-def _patched_on_line(module: Module, function: known_names.KnownFunction) -> int | None:
+def _patched_at(module: Module, function: known_names.KnownFunction) -> str | None:
     for node in module.tree.all(cst.Attribute):
         is_replaced = node.attr.value == function.name and module.flow.is_written(node)
         if is_replaced and any(module.names.paths(node)):
-            return module.tree.line(node)
+            return module.tree.place(node)
     return None

@@ -13,6 +13,7 @@ from ..base.findings import Edit, Finding
 from ..fixes import editing, needed_imports
 from . import hazards, identity
 from .folding import call_site, inputs, outputs, stacking, value_kinds
+from .folding.value_kinds import Outputs
 
 _ONE_OUTPUT = "assumed that the cell's output is one tensor and not a tuple of them"
 _ONE_INPUT = "assumed that each step is one tensor: Huawei's npu_dynamic_rnn takes no tuples"
@@ -53,7 +54,8 @@ def check(module: Module, rewrite: Rewrite) -> Iterator[Finding]:
 
 
 def _finding(module: Module, rewrite: Rewrite, call: cst.Call) -> Finding:
-    identity.check_not_replaced(module, call, rewrite.function)
+    program = module.program
+    identity.check_not_replaced(program, call, rewrite.function)
     warnings = identity.check_origin(module, call.func, rewrite.function)
     on_ascend = module.options.target == "ascend"
     if on_ascend and not rewrite.on_ascend:
@@ -63,21 +65,24 @@ def _finding(module: Module, rewrite: Rewrite, call: cst.Call) -> Finding:
         raise Declined("Huawei's npu_dynamic_rnn cannot take tuples as steps; use --target tfnpu")
     notes = warnings + hazards.assess(module, call, [cell.value for cell in cells], steps.value)
 
-    is_plain = all(value_kinds.outputs_one_tensor(module, cell.value) for cell in cells)
-    plan = _plan(module, call, steps.value, is_plain)
+    kind = max(value_kinds.of_outputs(module, cell.value) for cell in cells)
+    is_plain = kind is Outputs.ONE_TENSOR
+    plan = _plan(program, call, steps.value, kind)
     if not is_plain and (on_ascend or (plan.after and plan.after.is_stacked)):
         notes.append(hazards.with_verify_hint(module, _ONE_OUTPUT))
-    if on_ascend and not (is_plain or stacking.cut(module, module.flow.value(steps.value))):
+    if on_ascend and not (is_plain or stacking.cut(program, module.flow.value(steps.value))):
         notes.append(_ONE_INPUT)
 
+    edits = tuple(_edits(module, rewrite, call, steps, plan))
+    guesses = stacking.guesses(program, edits)
     needs_tf = on_ascend and not (plan.before and plan.after)
     return module.finding(
         call,
         rewrite.code,
         f"{rewrite.function.name} can become npu_rnn.{rewrite.loop}",
-        tuple(_edits(module, rewrite, call, steps, plan)),
-        unsafe=bool(warnings),
-        notes=tuple(notes),
+        edits,
+        unsafe=bool(warnings or guesses),
+        notes=(*notes, *guesses),
         needs=("npu_rnn", "tf") if needs_tf else ("npu_rnn",),
     )
 
@@ -100,10 +105,11 @@ def required_arguments(
     return [bound[name] for name in required]
 
 
-def _plan(module: Module, call: cst.Call, steps: cst.BaseExpression, is_plain: bool) -> _Plan:
+def _plan(module: Module, call: cst.Call, steps: cst.BaseExpression, kind: Outputs) -> _Plan:
     """Chooses the time axis, shared by the inputs and outputs, that lets the most code fold."""
     on_ascend = module.options.target == "ascend"
-    after = {axis: _fold_outputs(module, call, axis, is_plain) for axis in (0, 1)}
+    is_plain = kind is Outputs.ONE_TENSOR
+    after = {axis: _fold_outputs(module, call, axis, kind) for axis in (0, 1)}
     for before in inputs.choices(module, call, steps):
         folded = after[before.axis]
         # Only `tf.unstack` can make a list along axis 1, and it does not accept nested structures.
@@ -119,13 +125,13 @@ def _plan(module: Module, call: cst.Call, steps: cst.BaseExpression, is_plain: b
 
 
 def _fold_outputs(
-    module: Module, call: cst.Call, axis: int, is_plain: bool
+    module: Module, call: cst.Call, axis: int, kind: Outputs
 ) -> outputs.OutputFold | None:
     folded = outputs.fold(module, call, axis)
-    if folded is None or is_plain:
+    if folded is None or kind is Outputs.ONE_TENSOR:
         return folded
     # If the cell outputs a tuple, so does the loop, and `outputs[-1]` would index that tuple.
-    if folded.is_indexed or (folded.is_stacked and module.cached(value_kinds.mentions_other_cells)):
+    if folded.is_indexed or (folded.is_stacked and kind is Outputs.MAYBE_SEVERAL):
         return None
     return folded
 

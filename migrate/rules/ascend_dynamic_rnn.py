@@ -59,7 +59,7 @@ def check(module: Module) -> Iterator[Finding]:
 
 def _finding(module: Module, call: cst.Call) -> Finding:
     cell, inputs = loop_call.required_arguments(call, _HUAWEIS, ("cell", "inputs"))
-    if value_kinds.may_be_list(module, inputs.value):
+    if value_kinds.may_be_list(module.program, inputs.value):
         raise Declined("its inputs may be a list, which ours would read as a nest; stack them")
     notes = hazards.assess(module, call, [cell.value], inputs.value)
     ours = f"{needed_imports.name_for(module, 'npu_rnn')}.npu_dynamic_rnn"

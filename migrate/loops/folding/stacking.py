@@ -1,5 +1,7 @@
 """Recognises code that splits a tensor into steps, or joins steps into a tensor."""
 
+import bisect
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import libcst as cst
@@ -8,8 +10,11 @@ from ...analysis.module import Module
 from ...analysis.syntax import bind_arguments
 from ...base import known_names
 from ...base.errors import Declined
+from ...base.findings import Edit
 
 _Arguments = dict[str, cst.BaseExpression]
+_HUAWEIS_HELPERS = {"npu_unstack": known_names.UNSTACK, "npu_stack": known_names.STACK}
+_IN_HUAWEIS_HELPERS = frozenset({"split", "unstack", "stack", "concat", "range", "append"})
 
 
 class Cut(NamedTuple):
@@ -178,9 +183,14 @@ def _through_wrapper(
 ) -> _Arguments:
     """The arguments that reach `function`, if `call` calls a plain wrapper of it.
 
-    A plain wrapper is a function of this file with no decorator, whose body is one `return`.
+    A plain wrapper is a function with no decorator, whose body is one `return`.
     """
     wrapper = module.names.function(call.func)
+    if wrapper and module.cached(_guessed_function, wrapper) is function:
+        operand, axis = (each.name.value for each in wrapper.params.params)
+        passed = _values(call, (operand, axis))
+        roles = {operand: function.parameters[0], axis: "axis"}
+        return {roles[name]: value for name, value in passed.items()}
     inner = _only_returned_call(wrapper) if wrapper else None
     if not (wrapper and inner and module.names.must_be(inner.func, function)):
         return {}
@@ -196,6 +206,47 @@ def _through_wrapper(
     passes_everything_on = all(value in arguments.values() for value in given.values())
     operand_is_given = arguments.get(function.parameters[0]) in given.values()
     return arguments if passes_everything_on and operand_is_given else {}
+
+
+def _guessed_function(module: Module, helper: cst.FunctionDef) -> known_names.KnownFunction | None:
+    """What a helper of Huawei's is taken for under `--unsafe-fixes`, if it is no plain wrapper.
+
+    The originals cut a fixed number of steps into parts, to keep each op small.
+    """
+    function = _HUAWEIS_HELPERS.get(helper.name.value)
+    if not (function and module.options.unsafe_fixes) or helper.decorators:
+        return None
+    calls = module.tree.within(helper, cst.Call)
+    called = {name for call in calls for name in module.names.last_names(call.func)}
+    if not {function.name, "range"} <= called <= _IN_HUAWEIS_HELPERS:
+        return None
+    match helper.params.params:
+        case [_, cst.Param(name=cst.Name("axis"), default=cst.Integer("0"))]:
+            return function
+    return None
+
+
+def guesses(module: Module, edits: Sequence[Edit]) -> list[str]:
+    """A warning for each of Huawei's helpers whose call the edits remove."""
+    calls = module.cached(_guessed_calls)
+    return [
+        f"{helper.name.value}, on {module.tree.place(helper.name)}, is taken for a plain "
+        f"tf.{_HUAWEIS_HELPERS[helper.name.value].name}. If it drops steps beyond a fixed number, "
+        "they now count"
+        for edit in edits
+        for start, helper in calls[bisect.bisect_left(calls, edit.start, key=lambda c: c[0]) :][:1]
+        if start < edit.end
+    ]
+
+
+def _guessed_calls(module: Module) -> list[tuple[int, cst.FunctionDef]]:
+    calls = module.tree.all(cst.Call) if module.options.unsafe_fixes else ()
+    found = [
+        (module.tree.span(call).start, helper)
+        for call in calls
+        if (helper := module.names.function(call.func)) and module.cached(_guessed_function, helper)
+    ]
+    return sorted(found, key=lambda each: each[0])
 
 
 def _only_returned_call(function: cst.FunctionDef) -> cst.Call | None:

@@ -4,6 +4,7 @@ The checks use `analysis.value_graph`, which says where each value may come from
 cell to the code that it runs at each step, `effects` and `seeds` check that code, and `gradients`
 checks what the file differentiates. `overrides` looks for `gradient_override_map` around the call.
 `feeds`, `op_names` and `graph_tools` look for code that needs the unrolled graph itself.
+All read `Module.program`, so code in the project's other files counts as the file's own does.
 
 The checks are conservative. A false positive only leaves a call for the user to migrate by hand,
 while a false negative would silently change their results.
@@ -25,6 +26,7 @@ def assess(
     module: Module, call: cst.Call, cells: list[cst.BaseExpression], inputs: cst.BaseExpression
 ) -> list[str]:
     """Returns the assumptions under which `call` can be rewritten, or raises Declined."""
+    module = module.program
     cell_checks, gradient_checks, feeds = module.cached(_checks)
     function = known_names.STATIC_RNN if len(cells) == 1 else known_names.STATIC_BIDIRECTIONAL_RNN
     lengths = _lengths(call, function)
@@ -41,10 +43,26 @@ def assess(
     found += feeds.check(call, inputs)
     found += op_names.check_unrolled(module, call, function)
     found += graph_tools.check(module, call)
+    found += (
+        Assumption(f"assumed that {name}, which cannot be parsed, does not need the unrolled graph")
+        for name in module.unread_relatives
+    )
     for each in found:
         if isinstance(each, Hazard):
-            raise Declined(f"line {module.tree.line(each.node)} {each.what}")
+            raise Declined(f"{module.tree.place(each.node)} {each.what}")
     return list(dict.fromkeys(each.what for each in found))
+
+
+def assess_dynamic(
+    module: Module, call: cst.Call | None, function: known_names.KnownFunction
+) -> None:
+    """Raises Declined if some code needs the ops of TensorFlow's own loop."""
+    excerpts = module.facts.relatives.excerpts if module.facts.relatives else ()
+    if any(graph_tools.may_be_in(e.text) or op_names.may_be_in(e.text) for e in excerpts):
+        module = module.program
+    hazard = op_names.check(module, call, function) or next(graph_tools.check(module, call), None)
+    if hazard:
+        raise Declined(f"{module.tree.place(hazard.node)} {hazard.what}")
 
 
 def with_verify_hint(module: Module, assumption: str) -> str:

@@ -68,9 +68,9 @@ class Cells:
             name = self._quote(
                 unresolved.node.name if isinstance(unresolved.node, cst.Param) else unresolved.node
             )
-            line = self._tree.line(unresolved.node)
+            place = self._tree.place(unresolved.node)
             if hazard := self._any_hazard:
-                yield Hazard(hazard.node, f"{hazard.what}; {name} on line {line} may lead there")
+                yield Hazard(hazard.node, f"{hazard.what}; {name} on {place} may lead there")
             yield self._assume(name)
 
     @cached_property

@@ -223,8 +223,8 @@ class Gradients:
             )
             firsts = [p for p in behind if isinstance(p, cst.Call) and self._gives_gradients(p)]
             for first in firsts:
-                line = self._tree.line(first)
-                hazard = Hazard(call, f"may take {_SECOND_ORDER} (the first is on line {line})")
+                where = self._tree.place(first)
+                hazard = Hazard(call, f"may take {_SECOND_ORDER} (the first is on {where})")
                 if first is not call:
                     return hazard
                 # After `loss += penalty` a call seems to depend on itself. A later one is likelier.
@@ -267,8 +267,8 @@ class Gradients:
             if isinstance(place, cst.Param) and self._graph.is_origin(place):
                 return [
                     Assumption(
-                        f"assumed that {excerpt(place.name.value)}, which the gradient on line "
-                        f"{self._tree.line(taker)} gets from out of sight, holds no single steps"
+                        f"assumed that {excerpt(place.name.value)}, which the gradient on "
+                        f"{self._tree.place(taker)} gets from out of sight, holds no single steps"
                     )
                 ]
         return []

@@ -29,6 +29,10 @@ def check(module: Module, call: cst.Call | None) -> Iterator[Hazard]:
         yield Hazard(walk, "looks at the ops behind the call's results, and a loop has others")
 
 
+def may_be_in(text: str) -> bool:
+    return any(word in text for word in (*_TOOLS, ".op.inputs"))
+
+
 def _walked_from(module: Module) -> dict[Place, cst.Attribute]:
     """Every place that may hold the `tensor` of a `tensor.op.inputs`."""
     found: dict[Place, cst.Attribute] = {}

@@ -90,6 +90,11 @@ def check(
     return None
 
 
+def may_be_in(text: str) -> bool:
+    """Whether `check` could find something in the text."""
+    return bool(re.search(rf"{_IN_ANY_LOOP}|\w/({_OPS})", text))
+
+
 def _named_scopes(
     module: Module, call: cst.Call | None, function: known_names.KnownFunction
 ) -> list[str]:
