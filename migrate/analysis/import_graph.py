@@ -14,10 +14,9 @@ from pathlib import PurePath
 from ..base import known_names
 
 Parts = tuple[str, ...]
-_IMPORT = re.compile(
-    r"(?:from[ \t]+(\.*)[ \t]*([\w.]*)[ \t\\\r\n]+)?"
-    r"import[ \t]*(\([^)]*|[ \t*](?:\\\s+|[\w., \t*])*)"
-)
+# These are two patterns because one that starts with a plain word is much faster to search for.
+_IMPORT = re.compile(r"import[ \t]*(\([^)]*|[ \t*](?:\\\s+|[\w., \t*])*)")
+_FROM = re.compile(r"from[ \t]+(\.*)[ \t]*([\w.]*)(?:[ \t]|\\\s+)*")
 _MEMBER = re.compile(r"\b(\w+)[\s\\]*\.(?=[\s\\]*(\w+))")
 
 
@@ -141,10 +140,12 @@ def module_named(path: str, level: int, name: str | None) -> Parts:
 def imports_in_text(path: str, code: str) -> list[Import]:
     """The modules that the code may import, found without parsing it. The names are left out."""
     modules: list[Parts] = []
-    for dots, source, members in _IMPORT.findall(code):
-        package = module_named(path, len(dots), source)
+    for found in _IMPORT.finditer(code):
+        start = code.rfind("from ", max(0, found.start() - 200), found.start())
+        source = _FROM.fullmatch(code, start, found.start()) if start >= 0 else None
+        package = module_named(path, len(source[1]), source[2]) if source else ()
         modules += [package] if package else []
-        for member in re.sub(r"#.*|[(\\*]", "", members).split(","):
+        for member in re.sub(r"#.*|[(\\*]", "", found[1]).split(","):
             modules += [(*package, *name.split(".")) for name in member.split()[:1]]
     return [Import(module, frozenset()) for module in dict.fromkeys(modules)]
 

@@ -4,14 +4,20 @@ A test compares the results with those of libcst's public API. setup.cfg gives l
 bound for as long as this module exists.
 """
 
+import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import libcst as cst
 from libcst import metadata
 from libcst._nodes.internal import CodegenState
+
+_HOLDS_NO_NAME = re.compile(
+    r".*whitespace.*|[lr](par|brace|bracket)|.*(comma|colon|lines.*)|dot|equal|operator|header|footer"
+)
 
 
 class Layout(CodegenState):
@@ -82,10 +88,33 @@ class FastMetadataWrapper(metadata.MetadataWrapper):
         wanted = {name for visitor in visitors for name in visitor.get_visitors()}
         if before_visit or after_leave or wanted - {"visit_Module"}:
             return super().visit_batched(visitors, before_visit, after_leave)
-        for visitor in visitors:
-            with visitor.resolve(self):
-                visitor.visit_Module(self.module)
+        with _visits_that_only_read():
+            for visitor in visitors:
+                with visitor.resolve(self):
+                    visitor.visit_Module(self.module)
         return self.module
+
+
+@contextlib.contextmanager
+def _visits_that_only_read() -> Iterator[None]:
+    """Replaces `CSTNode.visit`, which rebuilds and validates each node, down to the whitespace."""
+    usual = cst.CSTNode.visit
+    cst.CSTNode.visit = _visit  # type: ignore[method-assign,assignment]
+    try:
+        yield
+    finally:
+        cst.CSTNode.visit = usual  # type: ignore[method-assign]
+
+
+def _visit(node: cst.CSTNode, visitor: cst.CSTVisitor) -> cst.CSTNode:
+    if visitor.on_visit(node):
+        for field in _code_fields(type(node)):
+            value = getattr(node, field)
+            for item in value if type(value) in (list, tuple) else (value,):
+                if _fields(type(item)) is not None:
+                    _visit(item, visitor)
+    visitor.on_leave(node)
+    return node
 
 
 def record_parents(node: cst.CSTNode, parents: dict[cst.CSTNode, cst.CSTNode]) -> None:
@@ -113,3 +142,6 @@ def _field_names(kind: type) -> tuple[str, ...] | None:
 
 
 _fields: Callable[[type], tuple[str, ...] | None] = functools.cache(_field_names)
+_code_fields: Callable[[type], tuple[str, ...]] = functools.cache(
+    lambda kind: tuple(f for f in _fields(kind) or () if not _HOLDS_NO_NAME.fullmatch(f))
+)

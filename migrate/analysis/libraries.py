@@ -14,8 +14,10 @@ SETUP_METHODS = _words("__init__ build zero_state get_initial_state get_config f
 CELL_NAME = re.compile(r"Cell|Wrapper")
 # These base classes call no method of a subclass other than its step.
 ABSTRACT_BASES = _words("object ABC RNNCell LayerRNNCell AbstractRNNCell Layer Module Model")
-PROPERTIES = _words("property cached_property")
-PLAIN_DECORATORS = _words("property staticmethod classmethod abstractmethod setter override")
+PROPERTIES = _words("property cached_property abstractproperty")
+PLAIN_DECORATORS = _words(
+    "property staticmethod classmethod abstractmethod abstractproperty setter override"
+)
 
 CELL_ARGUMENT = re.compile(r"cells?$|activation|_fn$|func|visitor")
 """Keywords whose value a cell calls at every step."""
@@ -34,6 +36,11 @@ PURE_METHODS = _words(
     num_elements format join split startswith endswith lower upper strip replace items keys values
     get index count copy _replace _asdict astype reshape transpose reuse_variables zero_state"""
 )
+
+ELEMENT_METHODS = _words("get pop popleft setdefault copy items values")
+"""These give what a container holds."""
+SETTINGS = re.compile(r"(H?Params|Namespace|Config|Dict|Options|Flags|Settings)$")
+"""Classes whose objects only hold values."""
 
 HIGHER_ORDER = _words("partial map filter map_structure reduce starmap")
 _SCALAR_BUILTINS = _words(

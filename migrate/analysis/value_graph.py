@@ -64,6 +64,7 @@ class ValueGraph:
 
         self._add_definitions()
         self._add_assignments()
+        self._add_records()
         self._add_reads()
         self._propagate()
         self._add_outside_calls()
@@ -205,6 +206,20 @@ class ValueGraph:
                 case cst.Call(func=cst.Name("setattr"), args=[_, label, value]):
                     self._store_attribute(None, text_of(label.value), value.value)
 
+    def _add_records(self) -> None:
+        """Keeps the fields of a namedtuple apart, if it is only ever built with keywords."""
+        calls: dict[str, list[cst.Call]] = defaultdict(list)
+        for call in self.tree.all(cst.Call):
+            for name in self.names.last_names(call.func):
+                calls[name].append(call)
+        for record in (text_of(call.args[0].value) for call in calls["namedtuple"] if call.args):
+            given = [argument for call in calls[record] for argument in call.args]
+            if given and all(argument.keyword for argument in given):
+                fields = {argument.keyword.value for argument in given if argument.keyword}
+                for each in (*given, *(a for call in calls["_replace"] for a in call.args)):
+                    if each.keyword and each.keyword.value in fields:
+                        self._store_attribute(None, each.keyword.value, each.value)
+
     def _store(self, target: cst.BaseExpression, value: Place, pairwise: bool = True) -> None:
         match target:
             case cst.Name():
@@ -291,7 +306,7 @@ class ValueGraph:
         holders: list[cst.ClassDef | None]
         if of_self := self.classes.of_self(owner):
             holders = [None, *self.classes.relatives(of_self)]
-        elif is_super(owner) and (around := self.classes.around(node)):
+        elif is_super(self.flow.value(owner)) and (around := self.classes.around(node)):
             holders = [*self.classes.lineage(around)[1:]]
         elif named := self.classes.named(owner):
             holders = [None, *(a for each in named for a in self.classes.lineage(each))]
@@ -383,6 +398,8 @@ class ValueGraph:
         elif "getattr" in called and len(arguments) > 1 and text_of(arguments[1]):
             self._read_attribute(call, arguments[0], text_of(arguments[1]))
         elif libraries.may_return_argument(self.paths(call.func), called):
+            if called & libraries.HIGHER_ORDER - {"partial"}:
+                del arguments[:1]  # The function is called, and not returned.
             if isinstance(call.func, cst.Attribute) and not self.classes.of_self(call.func.value):
                 arguments.append(call.func.value)
             self._link(Slot(PASSED, call), call)

@@ -17,6 +17,7 @@ from .discovery import Finder
 
 _MOST_FILES = 5000
 _MOST_SUBFOLDERS = 20
+_MOST_SUBFOLDERS_WITH_NO_SIGN = 6
 _MARKS_A_TOP = re.compile(r"\.git|setup\.py|pyproject\.toml|requirements\.txt|readme.*", re.I)
 
 
@@ -40,6 +41,10 @@ class Projects:
         file = Path(os.path.realpath(path))
         folders = list(file.parents[: file.parents.index(self._limit(file.parent)) + 1])
         folders[1:] = itertools.takewhile(self._is_one_project, folders[1:])
+        while len(folders) > 1 and not (
+            self._has_sign(folders[-1]) or self._is_package(folders[-2])
+        ):
+            folders.pop()
         named = (each for each in folders if each in self._named)
         home = next(filter(self._is_marked, folders), None) or next(named, file.parent)
         return Location(str(file), str(folders[-1]), str(home))
@@ -62,6 +67,11 @@ class Projects:
     def _is_marked(self, folder: Path) -> bool:
         return any(map(_MARKS_A_TOP.fullmatch, self._entries(folder)))
 
+    def _has_sign(self, folder: Path) -> bool:
+        """Whether anything suggests that the folder is more than a shelf for other folders."""
+        has_scripts = any(name.endswith(".py") for name in self._entries(folder))
+        return has_scripts or self._is_marked(folder) or folder in self._named
+
     def _is_package(self, folder: Path) -> bool:
         """Whether the folder has an `__init__.py`, or a script beside it imports it."""
         if "__init__.py" in self._entries(folder):
@@ -79,7 +89,8 @@ class Projects:
         """False for a collection of projects, such as a model zoo or a home folder."""
         entries = self._entries(folder)
         is_one = entries.keys() & {"__init__.py", "setup.py", "pyproject.toml"}
-        if sum(entries.values()) > _MOST_SUBFOLDERS and not is_one:
+        most = _MOST_SUBFOLDERS if self._has_sign(folder) else _MOST_SUBFOLDERS_WITH_NO_SIGN
+        if sum(entries.values()) > most and not is_one:
             return False
         return len(self.files(str(folder))) <= _MOST_FILES
 

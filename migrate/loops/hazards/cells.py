@@ -198,9 +198,12 @@ class Cells:
         is_library = bool(paths) and all(map(libraries.is_tensorflow, paths))
         if not certain and not called & {"partial"} and not self._names_a_cell(call.func):
             if not is_library:
-                yield from map(MayBeCalled, self._graph.definitions(call))
+                yield from map(MayBeCalled, self._may_be_returned(call))
             if not any(name[0].isupper() for name in called):
                 return
+        if not certain and any(map(libraries.SETTINGS.search, called)):
+            yield from (MayBeCalled(argument.value) for argument in call.args)
+            return
         if seed := find_seed(self._graph, call):
             yield seed
         makers = [call.func, *self._graph.origins(call.func)]
@@ -246,6 +249,21 @@ class Cells:
                         yield from filter(None, [find_seed(self._graph, call, origin)])
                 elif isinstance(origin, cst.Param | cst.Call):
                     yield from self._origin(origin, certain)
+
+    def _may_be_returned(self, call: cst.Call) -> list[cst.BaseExpression]:
+        """What a function out of sight may return or wrap, if any of the program's code is there.
+
+        Only a container gives what its owner holds. Otherwise each tensor would lead to every
+        function that its dataset was given.
+        """
+        given = [argument.value for argument in call.args]
+        if (
+            isinstance(call.func, cst.Attribute)
+            and call.func.attr.value in libraries.ELEMENT_METHODS
+        ):
+            given.append(call.func.value)
+        returns_any = self._graph.definitions(call)
+        return [each for each in given if returns_any and self._graph.definitions(each)]
 
     def _is_keras_layer(self, node: cst.BaseExpression) -> bool:
         return any(map(_KERAS_LAYER.search, self._graph.paths(node)))

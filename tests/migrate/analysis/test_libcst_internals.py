@@ -5,7 +5,7 @@ from pathlib import Path
 import libcst as cst
 from libcst import metadata
 
-from tfnpu_migrate.analysis import syntax
+from tfnpu_migrate.analysis import flow, syntax
 from tfnpu_migrate.base.positions import Lines
 
 
@@ -20,6 +20,18 @@ def test_parents_spans_and_contexts_equal_those_of_libcst():
         assert list(tree.span(node)) == ends
     contexts = metadata.ExpressionContextProvider
     assert dict(tree.wrapper.resolve(contexts)) == dict(plain.resolve(contexts))
+
+
+def test_each_name_has_the_bindings_that_libcst_finds():
+    def bindings(wrapper):
+        return {
+            node: {(getattr(each, "node", 0), len(each.references)) for each in scope[node.value]}
+            for node, scope in wrapper.resolve(metadata.ScopeProvider).items()
+            if isinstance(node, cst.Name)
+        }
+
+    tree = syntax.Tree(Path(flow.__file__).read_text())
+    assert bindings(tree.wrapper) == bindings(metadata.MetadataWrapper(tree.root, True))
 
 
 def test_within_follows_the_text():
