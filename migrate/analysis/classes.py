@@ -25,6 +25,8 @@ class Classes:
                 self._subclasses[ancestor].append(subclass)
 
     def named(self, node: cst.BaseExpression) -> list[cst.ClassDef]:
+        if isinstance(node, cst.Name) and not self._names.imported(node):
+            return self._names.binders(node, cst.ClassDef)
         return [b.node for b in self._names.definers(node) if isinstance(b.node, cst.ClassDef)]
 
     def lineage(self, definition: cst.ClassDef) -> list[cst.ClassDef]:
@@ -86,11 +88,10 @@ class Classes:
 
     def of_self(self, node: cst.BaseExpression) -> cst.ClassDef | None:
         """The method's class, if `node` is the `self` or `cls` of a method."""
-        for binding in self._names.bindings(node) if isinstance(node, cst.Name) else ():
-            if isinstance(binding.node, cst.Param):
-                function = self._tree.parent(self._tree.parent(binding.node))
-                if isinstance(function, Function) and self.receiver(function) is binding.node:
-                    return self.owner(function)
+        for parameter in self._names.binders(node, cst.Param) if isinstance(node, cst.Name) else ():
+            function = self._tree.parent(self._tree.parent(parameter))
+            if isinstance(function, Function) and self.receiver(function) is parameter:
+                return self.owner(function)
         return None
 
     def _find_lineage(self, definition: cst.ClassDef) -> list[cst.ClassDef]:

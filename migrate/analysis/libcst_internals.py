@@ -14,6 +14,7 @@ from typing import Any
 import libcst as cst
 from libcst import metadata
 from libcst._nodes.internal import CodegenState
+from libcst.metadata.scope_provider import ScopeVisitor
 
 _HOLDS_NO_NAME = re.compile(
     r".*whitespace.*|[lr](par|brace|bracket)|.*(comma|colon|lines.*)|dot|equal|operator|header|footer"
@@ -69,6 +70,13 @@ class Layout(CodegenState):
             self.spans[first][0] if first else start,
             self.spans[last][1] if last else self._offset,
         )
+
+
+class Scopes(metadata.ScopeProvider):
+    """Leaves out the matching of each read with each assignment, which takes quadratic time."""
+
+    def visit_Module(self, node: cst.Module) -> None:
+        node.visit(ScopeVisitor(self))
 
 
 class FastMetadataWrapper(metadata.MetadataWrapper):

@@ -1,22 +1,26 @@
 """Name resolution: what an expression refers to, through scopes, imports and aliases."""
 
 from collections import defaultdict
+from typing import TypeVar, cast
 
 import libcst as cst
 from libcst import metadata
 from libcst.helpers import get_full_name_for_node
 
 from ..base import known_names
+from .libcst_internals import Scopes
 from .syntax import Tree
 
 _UNKNOWN: frozenset[str | None] = frozenset({None})
+Binder = TypeVar("Binder", bound=cst.CSTNode)
+
 _Key = tuple[metadata.Scope, str]
 
 
 class Names:
     def __init__(self, tree: Tree) -> None:
         self.tree = tree
-        self._scopes = tree.resolve(metadata.ScopeProvider)
+        self._scopes = tree.resolve(Scopes)
         self.star_imports = [
             node for node in tree.all(cst.ImportFrom) if isinstance(node.names, cst.ImportStar)
         ]
@@ -29,6 +33,7 @@ class Names:
             if not known:
                 self._foreign_stars[self.scope(star).globals].append(star)
         self._bindings: dict[_Key, list[metadata.Assignment]] = {}
+        self._binders: dict[_Key, dict[type, list[cst.CSTNode]]] = {}
         self._resolved: dict[_Key | metadata.Assignment, frozenset[str | None]] = {}
 
     def scope(self, node: cst.CSTNode) -> metadata.Scope:
@@ -44,6 +49,15 @@ class Names:
         if key not in self._bindings:
             self._bindings[key] = [b for b in scope[spelling] if isinstance(b, metadata.Assignment)]
         return self._bindings[key]
+
+    def binders(self, name: cst.Name, kind: type[Binder]) -> list[Binder]:
+        """The nodes of one kind that bind the variable. This is quick however many others do."""
+        key = self.scope(name), name.value
+        if key not in self._binders:
+            self._binders[key] = defaultdict(list)
+            for binding in self.bindings(name):
+                self._binders[key][type(binding.node)].append(binding.node)
+        return cast(list[Binder], self._binders[key][kind])
 
     def imported(self, node: cst.BaseExpression) -> list[metadata.Assignment | str]:
         """The bindings in the project's other files that the node may stand for.

@@ -15,7 +15,7 @@ _PACKAGES = ("tensorflow.", "keras.", "tf_keras.")
 
 def uses_of(module: Module, name: str) -> list[Reference]:
     """The references that may be to TensorFlow's `name`. An alias counts where it is used."""
-    return module.cached(_index).get(name, [])
+    return module.cached(_index).get(name, []) if name in module.tree.text else []
 
 
 def call_of(module: Module, reference: Reference) -> cst.Call | None:
@@ -47,6 +47,12 @@ def _tensorflow_names(module: Module, node: Reference) -> Iterator[str]:
         yield from module.names.last_names(node)
 
 
+def _is_read(module: Module, alias: cst.Name) -> bool:
+    scope = module.names.bindings(alias)[0].scope
+    reads = module.flow.reads(alias.value)
+    return any(each.scope is scope for read in reads for each in module.names.bindings(read)[:1])
+
+
 def _is_use(module: Module, node: Reference) -> bool:
     match module.tree.parent(node):
         case cst.Attribute(attr=label) | cst.Arg(keyword=label) if label is node:
@@ -55,5 +61,5 @@ def _is_use(module: Module, node: Reference) -> bool:
             return False
         case cst.Assign(targets=[cst.AssignTarget(target=cst.Name() as alias)]):
             is_member = isinstance(module.names.scope(alias), cst.metadata.ClassScope)
-            return is_member or not any(b.references for b in module.names.bindings(alias))
+            return is_member or not _is_read(module, alias)
     return not any(isinstance(n, cst.Import | cst.ImportFrom) for n in module.tree.ancestors(node))

@@ -106,9 +106,8 @@ class ValueGraph:
                     self.sources(source) for source in self.sources(place)
                 )
             case cst.Name():
-                binders = [binding.node for binding in self.names.bindings(place)]
-                return not binders or any(
-                    isinstance(b, cst.Import | cst.ImportFrom) for b in binders
+                return not self.names.bindings(place) or any(
+                    self.names.binders(place, kind) for kind in (cst.Import, cst.ImportFrom)
                 )
             case cst.Call():
                 return place in self.outside_calls

@@ -5,7 +5,7 @@ from pathlib import Path
 import libcst as cst
 from libcst import metadata
 
-from tfnpu_migrate.analysis import flow, syntax
+from tfnpu_migrate.analysis import flow, libcst_internals, syntax
 from tfnpu_migrate.base.positions import Lines
 
 
@@ -23,15 +23,16 @@ def test_parents_spans_and_contexts_equal_those_of_libcst():
 
 
 def test_each_name_has_the_bindings_that_libcst_finds():
-    def bindings(wrapper):
+    def bindings(scopes):
         return {
-            node: {(getattr(each, "node", 0), len(each.references)) for each in scope[node.value]}
-            for node, scope in wrapper.resolve(metadata.ScopeProvider).items()
+            node: {getattr(each, "node", None) for each in scope[node.value]}
+            for node, scope in scopes.items()
             if isinstance(node, cst.Name)
         }
 
     tree = syntax.Tree(Path(flow.__file__).read_text())
-    assert bindings(tree.wrapper) == bindings(metadata.MetadataWrapper(tree.root, True))
+    plain = metadata.MetadataWrapper(tree.root, True).resolve(metadata.ScopeProvider)
+    assert bindings(tree.resolve(libcst_internals.Scopes)) == bindings(plain)
 
 
 def test_within_follows_the_text():
