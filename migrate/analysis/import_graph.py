@@ -31,9 +31,10 @@ class ImportGraph:
     def __init__(self, imports: Mapping[str, Sequence[Import]]) -> None:
         """Takes the imports of every file in the run."""
         self._modules = {path: _module_parts(path) for path in imports}
-        self._paths = {module: path for path, module in self._modules.items()}
+        scripts = (path for path in imports if not path.lower().endswith(".ipynb"))
+        self._paths = {self._modules[path]: path for path in scripts}
         self._below: dict[tuple[Parts, str], list[str]] = defaultdict(list)
-        for path, module in self._modules.items():
+        for module, path in self._paths.items():
             for length in range(len(module) + 1):
                 self._below[module[:length], module[-1]].append(path)
         self._names = {module[-1] for module in self._paths}

@@ -60,7 +60,7 @@ _PURE_PYTHON = re.compile(
     r"|operator\.(add|sub|mul|neg|truediv|itemgetter)$|six\.moves\.(x?range|zip)$"
 )
 _PURE_MODULES = re.compile(
-    r"tensorflow\.(.*\.)?(math|linalg|nn|nest|dtypes|activations|initializers|regularizers"
+    r"tensorflow\.(.*\.)?(math|linalg|sparse|nn|nest|dtypes|activations|initializers|regularizers"
     r"|(gen_)?(math|array|nn)_ops|(init|clip|embedding|nn_impl)(_ops)?|tensor_shape)\.\w+$"
 )
 _PURE_OPERATIONS = _words(
@@ -75,6 +75,9 @@ _PURE_OPERATIONS = _words(
     shape sigmoid sign sin size slice softmax softplus split sqrt square squared_difference squeeze
     stack stop_gradient subtract sum tanh tensordot tile to_float to_int32 transpose truediv
     unstack where zeros zeros_like int_shape
+    acos angle argsort asin atan atan2 conj cosh expm1 fft ifft is_finite is_nan matrix_band_part
+    matrix_inverse matrix_solve matrix_transpose reverse_sequence roll sinh sparse_add
+    sparse_matmul sparse_tensor_dense_matmul sparse_tensor_to_dense tan trace
     Dimension TensorShape LSTMStateTuple control_dependencies device name_scope variable_scope
     get_variable get_variable_scope
     dense conv1d conv2d flatten fully_connected linear _linear layer_norm"""

@@ -68,7 +68,7 @@ class Module:
 
     @cached_property
     def value_graph(self) -> ValueGraph:
-        return ValueGraph(self.tree, self.names, self.flow)
+        return ValueGraph(self.tree, self.names, self.flow, self.facts.relatives is not None)
 
     def cached(self, question: Callable[..., Result], *arguments: Hashable) -> Result:
         """Calls `question(self, *arguments)` once and caches it, to avoid rescanning the file."""

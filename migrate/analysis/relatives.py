@@ -4,16 +4,16 @@ That is the files that use the loops, the scripts that load a stored graph, and 
 that those or the file itself need.
 """
 
+import ast
 import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from typing import TypeGuard
 
 from ..base import known_names
 from ..base.project_facts import Excerpt, Global, Links, Relatives
-from .project import Outside, Package, Project
-from .summary import Statement
+from .project import Outside, Package, Project, Value
+from .summary import Statement, Summary
 
 # Such a script may work on the file's graph without importing the file.
 _LOADS_A_GRAPH = re.compile(
@@ -32,7 +32,7 @@ def find(project: Project, path: str, home: str, shown: Callable[[str], str]) ->
     """
     if (own := project.summary(path)) is None:
         return None
-    importers = _closure([path], lambda each: project.importers.get(each, ()))
+    importers = _importers(project, path)
     users = _users(project, importers)
     folders = tuple(os.path.join(each, "") for each in (home, *map(os.path.dirname, users)))
     loaders = [
@@ -69,6 +69,11 @@ def _closure(starts: Iterable[str], onward: Callable[[str], Iterable[str]]) -> l
     return list(found)
 
 
+def _importers(project: Project, path: str) -> list[str]:
+    """The file, and then all that import it, directly or not."""
+    return _closure([path], lambda each: project.importers.get(each, ()))
+
+
 def _statements(project: Project, path: str) -> list[Statement]:
     summary = project.summary(path)
     return summary.statements if summary else []
@@ -81,8 +86,10 @@ def _users(project: Project, importers: list[str]) -> list[str]:
         for statement in _statements(project, path):
             for value in project.needs(path, statement):
                 # A module that is passed around gives access to all that it holds.
-                if key := value.file if isinstance(value, Package) else value:
-                    readers[key if isinstance(key, Global) else str(key)].append((path, statement))
+                if isinstance(value, Package) and value.file:
+                    readers[value.file].append((path, statement))
+                elif isinstance(value, Global):
+                    readers[value].append((path, statement))
 
     own = importers[0]
     pending = [
@@ -94,8 +101,9 @@ def _users(project: Project, importers: list[str]) -> list[str]:
         if statement not in seen:
             seen.add(statement)
             users[path] = None
-            for key in (path, *(Global(path, name) for name in statement.shapes)):
-                pending += readers.pop(key, ())
+            pending += readers.pop(path, ())
+            for name in statement.shapes:
+                pending += readers.pop(Global(path, name), ())
             for importer in project.importers.get(path, ()) if statement.runs_on_import else ():
                 pending += [(importer, each) for each in _statements(project, importer)]
     return list(users)
@@ -119,18 +127,39 @@ def _with_needs(project: Project, whole: list[str]) -> dict[str, list[Statement]
         seen.add(statement)
         kept[path].append(statement)
         own = (Global(path, name[0]) for name in statement.reads)  # These may be imports.
-        needed = {v for v in (*own, *project.needs(path, statement)) if _is_followed(project, v)}
-        for each in needed - seen:
+        needed = _followed(project, (*own, *project.needs(path, statement)))
+        for each in sorted(needed.difference(seen)):
             seen.add(each)
             if summary := project.summary(each.file):
                 pending += [(each.file, other) for other in summary.shaping.get(each.name, ())]
+                pending += _fillers(project, each, summary) if summary.is_table(each.name) else ()
     return kept
 
 
-def _is_followed(project: Project, value: object) -> TypeGuard[Global]:
-    """A copy of TensorFlow's code is taken for the original, whose bookkeeping has many effects."""
-    summary = project.summary(value.file) if isinstance(value, Global) else None
-    return isinstance(value, Global) and bool(summary and not summary.is_tensorflows(value.name))
+def _fillers(project: Project, table: Global, summary: Summary) -> list[tuple[str, Statement]]:
+    """The statements that may add to a table, such as one of cells, or call what does."""
+    nodes = (statement.node for statement in summary.shaping[table.name])
+    adders = {Global(table.file, node.name) for node in nodes if isinstance(node, ast.FunctionDef)}
+    return [
+        (path, statement)
+        for path in _importers(project, table.file)
+        if any(each.name in project.texts[path] for each in (table, *adders))
+        for statement in _statements(project, path)
+        for name in statement.reads
+        for _, value in project.meanings(path, name)
+        if value in adders or (value == table and name[0] in statement.shapes)
+    ]
+
+
+def _followed(project: Project, values: Iterable[Value]) -> set[Global]:
+    """The project's own definitions. Copies of TensorFlow's have too many effects to judge."""
+    return {
+        value
+        for value in values
+        if isinstance(value, Global)
+        and (summary := project.summary(value.file))
+        and not summary.is_tensorflows(value.name)
+    }
 
 
 def _links(project: Project, path: str, statements: list[Statement]) -> Links:
@@ -139,14 +168,14 @@ def _links(project: Project, path: str, statements: list[Statement]) -> Links:
         for parts, value in project.meanings(path, name):
             if value != Global(path, name[0]) and not isinstance(value, Package):
                 meanings[".".join(parts)].add(value)
-    links = {}
-    for name, values in meanings.items():
-        inside = sorted(value for value in values if _is_followed(project, value))
+    links: dict[str, tuple[Global | str, ...]] = {}
+    for dotted, values in meanings.items():
+        inside = sorted(_followed(project, values))
         outside = [value for value in values if isinstance(value, Outside)]
         if inside or any(value.is_reexported for value in outside):
             copies = [v for v in values if isinstance(v, Global) and v not in inside]
             paths = [v.path for v in outside] + [f"copied.{v.name}" for v in copies]
-            links[name] = (*inside, *sorted(paths))
+            links[dotted] = (*inside, *sorted(paths))
     return links
 
 
@@ -165,7 +194,6 @@ def _dead_copies(project: Project, importers: list[str]) -> frozenset[str]:
             for name in statement.reads:
                 is_call = path != own and name not in statement.passes
                 for _, value in project.meanings(path, name):
-                    is_own = isinstance(value, Global) and value.file == own
-                    if is_own and not (is_call and value.name in reported):
-                        used_by[user].add(str(value.name))
+                    if isinstance(value, Global) and value.file == own:
+                        used_by[user] |= {value.name} - (reported if is_call else set())
     return copies - set(_closure([""], lambda user: used_by[user] & copies))

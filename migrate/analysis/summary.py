@@ -73,6 +73,14 @@ class Summary:
             for statement in self.shaping.get(name, ())
         )
 
+    def is_table(self, name: str) -> bool:
+        """Whether the global starts as an empty or literal container, which others may fill."""
+        for statement in self.shaping.get(name, ()):
+            match statement.node:
+                case ast.Assign(value=ast.Dict() | ast.List() | ast.Call(args=[], keywords=[])):
+                    return True
+        return False
+
     def excerpt(self, statements: Iterable[Statement]) -> tuple[str, tuple[int, ...]]:
         """The statements and star imports without docstrings, and the number of each line."""
         stars = (s for s in self.statements if "*" in s.shapes)
@@ -136,7 +144,7 @@ class Summary:
 
 def lines_of(statement: ast.stmt) -> range:
     decorators = statement.decorator_list if isinstance(statement, _Definition) else []
-    first = min(each.lineno for each in (statement, *decorators))
+    first = decorators[0].lineno if decorators else statement.lineno
     return range(first, (statement.end_lineno or first) + 1)
 
 

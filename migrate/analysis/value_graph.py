@@ -45,7 +45,7 @@ _COLLECTIONS = Slot("collections")
 
 
 class ValueGraph:
-    def __init__(self, tree: Tree, names: Names, flow: Flow) -> None:
+    def __init__(self, tree: Tree, names: Names, flow: Flow, sees_importers: bool) -> None:
         self.tree = tree
         self.names = names
         self.classes = Classes(tree, names)
@@ -59,6 +59,8 @@ class ValueGraph:
         self._unpacked: dict[cst.Call, cst.BaseExpression] = {}
         self._callers = {call.func: call for call in tree.all(cst.Call)}
         self._attributes: set[str] = set()
+        self._sees_importers = sees_importers
+        self._called: set[cst.CSTNode] = set()
         self.outside_calls: set[cst.Call] = set()
         """Calls of something that the file does not define."""
 
@@ -98,7 +100,9 @@ class ValueGraph:
         if isinstance(place, cst.Name | cst.Attribute) and (imported := self.names.imported(place)):
             return any(isinstance(each, str) for each in imported)
         match place:
-            # A parameter with only a default value may still be passed from another file.
+            case cst.Param() if place.default and self.tree.parent(place) in self._called:
+                # If no call here passes it, one in an importer that we do not see still may.
+                return not self._sees_importers and len(self._sources[place]) == 1
             case cst.Param():
                 return all(source is place.default for source in self.sources(place))
             case cst.Attribute():
@@ -350,6 +354,7 @@ class ValueGraph:
 
     def _pass(self, arguments: Sequence[cst.Arg], function: Function, bound: bool) -> None:
         signature = function.params
+        self._called.add(signature)
         positional = [*signature.posonly_params, *signature.params]
         positional = positional[1:] if bound and self.classes.receiver(function) else positional
         named = {each.name.value: each for each in (*positional, *signature.kwonly_params)}

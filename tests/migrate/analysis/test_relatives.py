@@ -87,6 +87,17 @@ def test_an_imported_cell_is_judged(imports, cell, migrate):
             "cells.py": COUNTING + "KINDS = {}\ndef fill():\n    KINDS['a'] = Cell\n",
         },
         {
+            "model.py": model("import more, table", "table.KINDS['a'](4)"),
+            "table.py": "KINDS = {}\n",
+            "more.py": COUNTING + "import table\ntable.KINDS['a'] = Cell\n",
+        },
+        {
+            "model.py": model("import more, table", "table.KINDS['Cell'](4)"),
+            "table.py": "KINDS = {}\ndef add(kind):\n    KINDS[kind.__name__] = kind\n",
+            "more.py": "from table import add\n" + COUNTING.replace("class", "@add\nclass"),
+        },
+        {
+            "model.ipynb": notebook(""),
             "model.py": model(cell="given"),
             "train.py": COUNTING + "import model\nmodel.build([], Cell(4))\n",
         },
@@ -96,7 +107,14 @@ def test_an_imported_cell_is_judged(imports, cell, migrate):
             "b.py": "from a import *\n" + COUNTING,
         },
     ],
-    ids=["a helper's helper", "a table", "from an importer", "through a cycle"],
+    ids=[
+        "a helper's helper",
+        "a table",
+        "filled elsewhere",
+        "by a decorator",
+        "from an importer",
+        "through a cycle",
+    ],
 )
 def test_an_effect_is_found_in_any_file(files, migrate):
     code, out = migrate(files)
@@ -242,3 +260,12 @@ def test_only_its_own_field_of_a_record_is_fed(migrate):
     )
     assert migrate({"model.py": model(), "train.py": train})[0] == 0
     assert migrate({"model.py": model(), "train.py": train.replace("net.x", "net.state")})[0] == 1
+
+
+def test_a_default_holds_if_no_caller_in_the_project_replaces_it(migrate):
+    cells = f"{TF}def make(seed=None):\n"
+    cells += f"    return tf.nn.rnn_cell.DropoutWrapper({GRU}(4), seed=seed)\n"
+    code, out = migrate({"cells.py": cells, "model.py": model("import cells", "cells.make()")})
+    assert code == 0 and "assumed" not in out
+    code, out = migrate({"model.py": model("import cells", "cells.make(1)")})
+    assert code == 1 and "cells.py:3 may seed dropout" in out
