@@ -137,7 +137,7 @@ def _with_needs(project: Project, whole: list[str]) -> dict[str, list[Statement]
 
 
 def _fillers(project: Project, table: Global, summary: Summary) -> list[tuple[str, Statement]]:
-    """The statements that may add to a table, such as one of cells, or call what does."""
+    """The statements that may add to a table, such as one of cells, as their file is imported."""
     nodes = (statement.node for statement in summary.shaping[table.name])
     adders = {Global(table.file, node.name) for node in nodes if isinstance(node, ast.FunctionDef)}
     return [
@@ -145,6 +145,7 @@ def _fillers(project: Project, table: Global, summary: Summary) -> list[tuple[st
         for path in _importers(project, table.file)
         if any(each.name in project.texts[path] for each in (table, *adders))
         for statement in _statements(project, path)
+        if statement.runs_on_import or getattr(statement.node, "decorator_list", None)
         for name in statement.reads
         for _, value in project.meanings(path, name)
         if value in adders or (value == table and name[0] in statement.shapes)

@@ -269,3 +269,9 @@ def test_a_default_holds_if_no_caller_in_the_project_replaces_it(migrate):
     assert code == 0 and "assumed" not in out
     code, out = migrate({"model.py": model("import cells", "cells.make(1)")})
     assert code == 1 and "cells.py:3 may seed dropout" in out
+
+
+def test_sharing_a_table_does_not_make_a_file_a_user_of_the_loop(migrate):
+    library = model() + "NAMES = []\ndef dense(name):\n    NAMES.append(name)\n"
+    other = TF + "import model\ndef train():\n    tf.hessians(model.dense('a'), w)\n"
+    assert migrate({"model.py": library, "other.py": other})[0] == 0
