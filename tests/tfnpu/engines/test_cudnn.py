@@ -67,18 +67,18 @@ def test_builds_with_the_real_ops(monkeypatch, dtype, shape):
     assert kinds == ["CudnnRNNV3", "CudnnRNNBackpropV3"]
 
 
+@harness.needs_tf2
 @default_on("keras3")
 def test_one_forward_pass_serves_two_gradients(monkeypatch):
     cudnn_stand_in.install(monkeypatch)
+    cell, x = harness.built_cell(3, 5), tf.constant(harness.random_arrays((6, 4, 3))[0])
 
+    # Eagerly, because a graph's optimizer would merge the stand-in's two writes.
     def gradients(engine):
-        cell = harness.built_cell(3, 5)
-
-        def model(x):
-            outputs, state = npu_dynamic_rnn(cell, x, dtype=tf.float32, engine=engine)
-            return tf.gradients(outputs, x), tf.gradients(state, x)
-
-        return harness.evaluate(harness.USUAL_MODE, lambda: model, harness.random_arrays((6, 4, 3)))
+        with tf.GradientTape(persistent=True) as tape:
+            tape.watch(x)
+            results = npu_dynamic_rnn(cell, x, dtype=tf.float32, engine=engine)
+        return [tape.gradient(result, x) for result in results]
 
     harness.assert_close(gradients("cudnn"), gradients("loop"))
 
