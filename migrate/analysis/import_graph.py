@@ -6,7 +6,7 @@ import re
 import symtable
 import sys
 import warnings
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
@@ -37,9 +37,9 @@ class ImportGraph:
         for module, path in self._paths.items():
             for length in range(len(module) + 1):
                 self._below[module[:length], module[-1]].append(path)
-        self._names = {module[-1] for module in self._paths}
+        self._names = Counter(module[-1] for module in self._paths)
         self._links = [
-            (importer, each, self._files_of(importer, each.module))
+            (importer, each, self.nearest_files(importer, each.module))
             for importer in imports
             for each in imports[importer]
         ]
@@ -86,8 +86,12 @@ class ImportGraph:
                     break
         if found or is_library(module[0]):
             return found
-        nearest = self._files_of(importer, module)
+        nearest = self.nearest_files(importer, module)
         return nearest if len(nearest) == 1 else []
+
+    def has_several(self, name: str) -> bool:
+        """Whether more than one module, in any package, has this last name."""
+        return self._names[name] > 1
 
     def importers_of_own(self, package: str) -> set[str]:
         """The files that get a package of this name from the project, not from a library."""
@@ -102,7 +106,7 @@ class ImportGraph:
         root = self._modules[path][: -len(imported.module)]
         return self._modules[importer][: len(root)] == root
 
-    def _files_of(self, importer: str, module: Parts) -> list[str]:
+    def nearest_files(self, importer: str, module: Parts) -> list[str]:
         """The files that an import may refer to.
 
         `sys.path` is unknown, so of the files with that module name, this picks those nearest to
@@ -149,6 +153,11 @@ def imports_in_text(path: str, code: str) -> list[Import]:
         for member in re.sub(r"#.*|[(\\*]", "", found[1]).split(","):
             modules += [(*package, *name.split(".")) for name in member.split()[:1]]
     return [Import(module, frozenset()) for module in dict.fromkeys(modules)]
+
+
+def words_imported(code: str) -> set[str]:
+    """The words that follow an `import` in the code. Any name that one binds is among them."""
+    return {word for names in _IMPORT.findall(code) for word in re.findall(r"\w+|\*", names)}
 
 
 def imports_in(path: str, code: str, tree: ast.Module) -> list[Import]:

@@ -12,7 +12,8 @@ from collections.abc import Callable, Iterable
 
 from ..base import known_names
 from ..base.project_facts import Excerpt, Global, Links, Relatives
-from .project import Outside, Package, Project, Value
+from . import import_graph, libraries
+from .project import Outside, Package, Project, Value, closure
 from .summary import Statement, Summary
 
 # Such a script may work on the file's graph without importing the file.
@@ -21,6 +22,9 @@ _LOADS_A_GRAPH = re.compile(
     r"|saved_model\.(loader\.)?load|from_tensorflow_frozen_model|tf_model_path"
 )
 _LOOPS = frozenset({*known_names.COPIED_LOOPS, *known_names.DYNAMIC_NAMES, "npu_dynamic_rnn"})
+_PARTS_OF_A_LOOP = _LOOPS.union(libraries.STEP_METHODS, libraries.CELL_MEMBERS)
+_ASSIGNS_A_MEMBER = re.compile(r"\n[ \t]*(\w+)\.[\w.]+[ \t]*[-+*/]?=(?!=)")
+_SETS_A_GETTER = "set_custom_getter"
 
 
 def find(project: Project, path: str, home: str, shown: Callable[[str], str]) -> Relatives | None:
@@ -32,7 +36,7 @@ def find(project: Project, path: str, home: str, shown: Callable[[str], str]) ->
     """
     if (own := project.summary(path)) is None:
         return None
-    importers = _importers(project, path)
+    importers = project.with_importers(path)
     users = _users(project, importers)
     folders = tuple(os.path.join(each, "") for each in (home, *map(os.path.dirname, users)))
     loaders = [
@@ -57,21 +61,6 @@ def find(project: Project, path: str, home: str, shown: Callable[[str], str]) ->
         tuple(shown(each) for each in (*importers, *loaders) if not project.summary(each)),
         _dead_copies(project, importers),
     )
-
-
-def _closure(starts: Iterable[str], onward: Callable[[str], Iterable[str]]) -> list[str]:
-    found = dict.fromkeys(starts)
-    pending = list(found)
-    for each in pending:
-        new = [other for other in onward(each) if other not in found]
-        found |= dict.fromkeys(new)
-        pending += new
-    return list(found)
-
-
-def _importers(project: Project, path: str) -> list[str]:
-    """The file, and then all that import it, directly or not."""
-    return _closure([path], lambda each: project.importers.get(each, ()))
 
 
 def _statements(project: Project, path: str) -> list[Statement]:
@@ -119,6 +108,8 @@ def _with_needs(project: Project, whole: list[str]) -> dict[str, list[Statement]
     """The statements of these files, and those of other files that they need."""
     kept: dict[str, list[Statement]] = defaultdict(list)
     pending = [(path, each) for path in whole for each in _statements(project, path)]
+    patches = _patches(project, closure(whole, project.loaded.__getitem__))
+    pending += patches[None]
     seen: set[Statement | Global] = set()
     while pending:
         path, statement = pending.pop()
@@ -127,13 +118,60 @@ def _with_needs(project: Project, whole: list[str]) -> dict[str, list[Statement]
         seen.add(statement)
         kept[path].append(statement)
         own = (Global(path, name[0]) for name in statement.reads)  # These may be imports.
-        needed = _followed(project, (*own, *project.needs(path, statement)))
+        needs = project.needs(path, statement)
+        needed = _followed(project, (*own, *needs, *_members(project, needs)))
         for each in sorted(needed.difference(seen)):
             seen.add(each)
+            pending += patches[each]
             if summary := project.summary(each.file):
                 pending += [(each.file, other) for other in summary.shaping.get(each.name, ())]
                 pending += _fillers(project, each, summary) if summary.is_table(each.name) else ()
     return kept
+
+
+def _members(project: Project, values: list[Value]) -> list[Value]:
+    """All that the modules among the values hold, since `getattr` may take any of it."""
+    return [
+        member
+        for value in values
+        if isinstance(value, Package) and value.file
+        for member in project.members(value.file)
+    ]
+
+
+def _patches(
+    project: Project, paths: list[str]
+) -> dict[Global | None, list[tuple[str, Statement]]]:
+    """The statements that change another module, as `helpers.AXIS = 1` does, by what they change.
+
+    None stands for TensorFlow's loops, cells and variable getter.
+    """
+    found = defaultdict(list)
+    for path in paths:
+        text = project.texts[path]
+        owners = set(_ASSIGNS_A_MEMBER.findall(text)) - {"self"}
+        imported = import_graph.words_imported(text) if owners else set()
+        if not (owners & imported or "*" in imported or _SETS_A_GETTER in text):
+            continue
+        for statement in (each for each in _statements(project, path) if not each.is_for_scripts):
+            changed: list[Global | None] = []
+            if _SETS_A_GETTER in text and _sets_a_getter(statement):
+                changed.append(None)
+            for name in sorted(statement.assigns):
+                for _, value in project.meanings(path, name):
+                    if isinstance(value, Global) and value.file != path:
+                        changed.append(value)
+                    elif isinstance(value, Outside) and name[-1] in _PARTS_OF_A_LOOP:
+                        changed.append(None)
+            for each in changed:
+                found[each].append((path, statement))
+    return found
+
+
+def _sets_a_getter(statement: Statement) -> bool:
+    """Whether it does so on import. A function that does so counts only if something needs it."""
+    nodes = ast.walk(statement.node) if statement.runs_on_import else ()
+    return any(isinstance(node, ast.Attribute) and node.attr == _SETS_A_GETTER for node in nodes)
 
 
 def _fillers(project: Project, table: Global, summary: Summary) -> list[tuple[str, Statement]]:
@@ -142,7 +180,7 @@ def _fillers(project: Project, table: Global, summary: Summary) -> list[tuple[st
     adders = {Global(table.file, node.name) for node in nodes if isinstance(node, ast.FunctionDef)}
     return [
         (path, statement)
-        for path in _importers(project, table.file)
+        for path in project.with_importers(table.file)
         if any(each.name in project.texts[path] for each in (table, *adders))
         for statement in _statements(project, path)
         if statement.runs_on_import or getattr(statement.node, "decorator_list", None)
@@ -197,4 +235,4 @@ def _dead_copies(project: Project, importers: list[str]) -> frozenset[str]:
                 for _, value in project.meanings(path, name):
                     if isinstance(value, Global) and value.file == own:
                         used_by[user] |= {value.name} - (reported if is_call else set())
-    return copies - set(_closure([""], lambda user: used_by[user] & copies))
+    return copies - set(closure([""], lambda user: used_by[user] & copies))

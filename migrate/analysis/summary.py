@@ -35,6 +35,8 @@ class Statement:
     """The names that it reads other than to call them."""
     shapes: set[str] = field(default_factory=set)
     """The globals that it binds, or whose contents it may change."""
+    assigns: set[Parts] = field(default_factory=set)
+    """The attributes that it assigns."""
     docstrings: list[ast.stmt] = field(default_factory=list)
 
     @property
@@ -103,6 +105,7 @@ class Summary:
                     statement.reads.add(name)
                     statement.passes.add(name)
                 if not isinstance(node.ctx, ast.Load):
+                    statement.assigns.update([name] if len(name) > 1 else ())
                     statement.shapes.update(name[:1] if is_global or len(name) > 1 else ())
                     self.defined.update(name if is_global and len(name) == 1 else ())
                 continue

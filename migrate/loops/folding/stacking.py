@@ -113,7 +113,7 @@ def arguments(module: Module, node: cst.CSTNode, function: known_names.KnownFunc
 
 
 def integer(module: Module, node: cst.BaseExpression | None) -> int | None:
-    match module.flow.constant(node) if node else None:
+    match _constant(module, node) if node else None:
         case cst.Integer() as number:
             return number.evaluated_value
         case cst.UnaryOperation(operator=cst.Minus(), expression=cst.Integer() as number):
@@ -125,12 +125,28 @@ def _integers(module: Module, node: cst.BaseExpression | None) -> list[int | Non
     """The values of a list or tuple of integers. As in TensorFlow, one integer counts as a list."""
     if node is None or (isinstance(node, cst.Name) and module.cached(_may_be_mutated, node.value)):
         return None
-    value = module.flow.constant(node)
+    value = _constant(module, node)
     if not isinstance(value, cst.List | cst.Tuple):
         return [integer(module, node)]
     return [
         integer(module, e.value) if isinstance(e, cst.Element) else None for e in value.elements
     ]
+
+
+def _constant(module: Module, node: cst.BaseExpression) -> cst.BaseExpression:
+    return node if _is_replaced(module, node) else module.flow.constant(node)
+
+
+def _is_replaced(module: Module, node: cst.BaseExpression) -> bool:
+    """Whether another file assigns the global that the node names, as in `helpers.AXIS = 1`."""
+    program = module.program
+    replaced = program.cached(_replaced_globals)
+    return bool(replaced) and not replaced.isdisjoint(program.names.definers(node))
+
+
+def _replaced_globals(module: Module) -> set[object]:
+    written = filter(module.flow.is_written, module.tree.all(cst.Attribute))
+    return {binding for each in written for binding in module.names.imported(each)}
 
 
 def _may_be_mutated(module: Module, spelling: str) -> bool:
@@ -185,7 +201,7 @@ def _through_wrapper(
 
     A plain wrapper is a function with no decorator, whose body is one `return`.
     """
-    wrapper = module.names.function(call.func)
+    wrapper = None if _is_replaced(module, call.func) else module.names.function(call.func)
     if wrapper and module.cached(_guessed_function, wrapper) is function:
         operand, axis = (each.name.value for each in wrapper.params.params)
         passed = _values(call, (operand, axis))

@@ -275,3 +275,75 @@ def test_sharing_a_table_does_not_make_a_file_a_user_of_the_loop(migrate):
     library = model() + "NAMES = []\ndef dense(name):\n    NAMES.append(name)\n"
     other = TF + "import model\ndef train():\n    tf.hessians(model.dense('a'), w)\n"
     assert migrate({"model.py": library, "other.py": other})[0] == 0
+
+
+ADDS_LIB = "import os, sys\nsys.path.insert(0, os.path.join(HERE, '../lib/'))\n"
+LAYOUTS = {
+    "added by the file": ("lib", {}, ADDS_LIB),
+    "added by a script": ("lib", {"train.py": ADDS_LIB + "import nets.model\n"}, ""),
+    "added by an import": ("lib", {"paths.py": ADDS_LIB, "go.py": "import paths, nets.model"}, ""),
+    "beside the script": (".", {"train.py": "from nets import model\n"}, ""),
+}
+
+
+@pytest.mark.parametrize(("folder", "files", "start"), LAYOUTS.values(), ids=list(LAYOUTS))
+def test_an_import_may_mean_any_file_on_the_search_path(folder, files, start, migrate):
+    files = {**files, "nets/cells.py": PURE + HELPERS}
+    user = {"nets/model.py": model(start + "from cells import Cell", "Cell(4)")}
+    assert migrate({**files, **user, "unused/cells.py": COUNTING})[0] == 0
+    code, out = migrate({**user, f"{folder}/cells.py": COUNTING})
+    assert code == 1 and f"{Path(folder, 'cells.py')}:5 writes to" in out
+    backwards = HELPERS.replace("axis=axis)", "axis=axis)[::-1]")
+    user = {"nets/model.py": folding(start + "from cells import cut, join")}
+    migrate({**user, f"{folder}/cells.py": backwards})
+    assert "stack_steps(steps)" in Path("nets/model.py").read_text()
+
+
+@pytest.mark.parametrize(
+    ("change", "folds"),
+    [
+        ("helpers.OTHER = 0", True),
+        ("helpers.AXIS = 0", False),
+        ("helpers.cut = reversed", False),
+        ("model.cut = reversed", False),
+    ],
+)
+@pytest.mark.parametrize("changer", ["train.py", "settings.py"])
+def test_what_another_file_replaces_does_not_fold(change, folds, changer, migrate):
+    files = {
+        "helpers.py": TF + "AXIS = 1\nOTHER = 1\n",
+        "model.py": folding("from helpers import cut", join="tf.stack").replace("x, axis=1", "x"),
+        "settings.py": "",
+        "train.py": "import model, settings\nmodel.build(x)\n",
+    }
+    files["helpers.py"] += "def cut(x):\n    return tf.unstack(x, axis=AXIS)\n"
+    files[changer] = f"import helpers, model\n{change}\n{files[changer]}"
+    migrate(files)
+    assert ("inputs=x" in Path("model.py").read_text()) == folds
+
+
+@pytest.mark.parametrize(
+    "patch",
+    [
+        f"{GRU}.call = noted",
+        f"def apply():\n    {GRU}.call = noted\napply()",
+        "import cells\ncells.Cell.call = noted",
+        "tf.get_variable_scope().set_custom_getter(noted)",
+    ],
+)
+def test_a_module_that_is_imported_for_its_patches_counts(patch, migrate):
+    files = {
+        "cells.py": PURE,
+        "model.py": model("import cells", "cells.Cell(4)"),
+        "patches.py": f"{TF}def noted(*arguments):\n    print(arguments)\n{patch}\n",
+        "train.py": "import model\nmodel.build(x)\n",
+    }
+    assert migrate(files)[0] == 0
+    code, out = migrate({**files, "train.py": "import patches\n" + files["train.py"]})
+    assert code == 1 and "patches.py:3 " in out
+
+
+def test_a_cell_that_is_picked_by_name_may_be_any_in_its_module(migrate):
+    files = {"lib/__init__.py": "from .cells import *\n", "lib/cells.py": COUNTING}
+    code, out = migrate({**files, "model.py": model("import lib", "getattr(lib, given)(4)")})
+    assert code == 1 and "cells.py:5 writes to" in out
