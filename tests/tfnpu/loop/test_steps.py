@@ -30,3 +30,9 @@ def test_a_tensor_or_an_empty_list_is_not_a_list_of_steps():
 def test_unstacking_needs_a_static_number_of_steps():
     with tf.Graph().as_default(), pytest.raises(ValueError, match="known when the graph is built"):
         unstack_steps(harness.v1.placeholder(tf.float32, [None, 2, 3]))
+
+
+@pytest.mark.parametrize(("shape", "dtype"), [([2, 1], "float32"), ([2, 3], "int32")])
+def test_unequal_steps_are_refused_with_the_way_out(shape, dtype):
+    with pytest.raises(ValueError, match=r"one shape and dtype.*keep static_rnn"):
+        stack_steps([tf.ones([2, 3]), tf.ones(shape, dtype)])

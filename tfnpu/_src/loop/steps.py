@@ -25,7 +25,7 @@ def stack_steps(steps: Iterable[Any]) -> Any:
 
     Raises:
         TypeError: If `steps` is already a tensor.
-        ValueError: If there are no steps, or they differ in structure or shape.
+        ValueError: If there are no steps, or they differ in structure, shape or dtype.
     """
     if tf.is_tensor(steps):
         raise TypeError(
@@ -36,7 +36,20 @@ def stack_steps(steps: Iterable[Any]) -> Any:
     if not steps:
         raise ValueError("`steps` is empty, so the shape of a step is unknown.")
     with tf.name_scope(OWN_SCOPE):
-        return tf.nest.map_structure(lambda *leaves: tf.stack(leaves), *steps, check_types=False)
+        return tf.nest.map_structure(_stack, *steps, check_types=False)
+
+
+def _stack(*leaves: Any) -> Any:
+    tensors = [leaf for leaf in leaves if tf.is_tensor(leaf)]
+    for before, leaf in zip(tensors, tensors[1:]):
+        is_alike = leaf.dtype.base_dtype == before.dtype.base_dtype
+        if not (is_alike and leaf.shape.is_compatible_with(before.shape)):
+            raise ValueError(
+                f"A loop needs steps of one shape and dtype, but a {before.dtype.name} step of "
+                f"shape {before.shape} is followed by a {leaf.dtype.name} one of {leaf.shape}. Pad "
+                "or cast the steps, or keep static_rnn here and mark it with `# noqa: NPU001`."
+            )
+    return tf.stack(leaves)
 
 
 @compat.skip_autograph
