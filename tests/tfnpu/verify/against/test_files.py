@@ -150,3 +150,22 @@ def test_bad_arguments(words, message, project, capfd):
     project.write("broken.ipynb", "[")
     assert main(["verify", *words]) == 2
     assert message in capfd.readouterr().err
+
+
+def test_an_absolute_path_into_the_project_finds_the_revisions_module(project):
+    project.write("a.py", f"import sys; sys.path.append({os.path.abspath('lib')!r}); import part")
+    project.write("lib/part.py", "print('old')")
+    project.commit()
+    project.write("lib/part.py", "print('new')")
+    assert project.verify("HEAD", "a.py").out.startswith("old\nnew\n")
+
+
+@pytest.mark.parametrize("original", ["HEAD", "old.py"])
+def test_a_migrated_module_that_both_runs_share_is_no_comparison(original, project):
+    project.write("old.py", "import part")
+    project.write("a.py", "import part")
+    project.commit()
+    project.write("part.py", "def build():\n    from tfnpu import npu_rnn")
+    run = project.verify(original, "a.py")
+    assert "part.py:1: unchecked\n  reason:   the original ran this same file" in run.out
+    assert run.code == 2 and "Both runs had the same, migrated code" in run.out

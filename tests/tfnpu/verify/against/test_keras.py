@@ -1,5 +1,7 @@
 """`--against` on Keras and eager scripts. Each case starts TensorFlow two or three times."""
 
+import sys
+
 import pytest
 
 from tests.markers import thorough
@@ -67,3 +69,14 @@ def test_an_eager_loop(factor, code, verdict, project):
     assert "new.py:8: agrees" in run.out
     assert f"new.py:9: {verdict}" in run.out
     assert f"variables after training: {verdict}" in run.out
+
+
+@thorough
+def test_fit_is_not_shuffled_under_another_python_and_the_report_says_so(project, tmp_path):
+    python = tmp_path / "python"
+    python.write_text(f'#!/bin/sh\nexec "{sys.executable}" "$@"\n')
+    python.chmod(0o755)
+    project.write("a.py", FIT.format("tensorflow.keras"))
+    run = project.verify("a.py", "--against-python", str(python), "a.py")
+    assert run.code == 0, run.out + run.err
+    assert "a.py:13: unchecked\n  reason:   shuffling was turned off" in run.out

@@ -267,3 +267,23 @@ def test_restored_values_stay_and_the_checkpoint_is_as_it_was(project, tmp_path)
     assert run.code == 0, run.out + run.err
     assert project.files() == before
     assert Path(f"{prefix}.index").exists()
+
+
+@thorough
+def test_a_second_initialisation_is_equal_too(project):
+    script = """\
+        import tensorflow.compat.v1 as tf
+        tf.disable_v2_behavior()
+        w = tf.get_variable("w", [3])
+        loss = tf.reduce_sum(w**2)
+        train = tf.train.GradientDescentOptimizer(0.1).minimize(loss)
+        with tf.Session() as s:
+            for fold in range(2):
+                s.run([w.initializer, tf.constant(1)])
+                s.run([loss, train])
+        """
+    project.write("old.py", script)
+    project.write("new.py", script)
+    run = project.verify("old.py", "new.py")
+    assert run.code == 0 and "new.py:9: agrees" in run.out, run.out
+    assert "new.py:8: unchecked\n  reason:   what a run fetches together" in run.out

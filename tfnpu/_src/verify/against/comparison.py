@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
+import re
+from pathlib import Path
 from typing import Any, Iterable, Iterator
 
 import numpy as np
@@ -21,13 +24,22 @@ _UNREPEATABLE = (
     "the original itself gives other numbers when it runs again. Look for threads that feed data, "
     "the time, the order of a set, or sampling in a cell"
 )
+_IMPORTS_TFNPU = re.compile(rb"^[ \t]*(from|import) tfnpu\b", re.MULTILINE)
+_ALREADY_MIGRATED = "the original ran this same file, which is migrated, so its rewrite is untested"
 
 
 class Run:
-    def __init__(self, trace: Trace, exit: Exit, program: Program, workspace: Workspace) -> None:
+    def __init__(
+        self, trace: Trace, exit: Exit, program: Program, workspace: Workspace, python: str
+    ) -> None:
         self.trace, self.exit, self.program, self._workspace = trace, exit, program, workspace
         self.steps = trace.events("step")
         self.was_stopped = bool(trace.events("stopped"))
+        self.python = python
+        self.sources: dict[str, bytes] = {}
+        for file in (program.file, *(event.file for event in trace.events("module"))):
+            with contextlib.suppress(OSError):
+                self.sources[file] = Path(program.directory, file).read_bytes()
 
     def place(self, event: Event) -> str:
         return self.program.place(self._workspace.outside(event.file), event.line)
@@ -76,6 +88,16 @@ class Comparison:
 
     def failed(self) -> bool:
         return bool(self.original.exit.status or self.script.exit.status) and not self._both_cut()
+
+    def is_with_itself(self) -> bool:
+        """As when the revision lacks the migrated module, or an old script imports today's."""
+        old, new = self.original, self.script
+        is_same = old.python == new.python and {*old.sources.values()} == {*new.sources.values()}
+        return is_same and bool(self._migrated_in_both())
+
+    def _migrated_in_both(self) -> list[str]:
+        old, new = set(self.original.sources.values()), self.script.sources
+        return [file for file in new if new[file] in old and _IMPORTS_TFNPU.search(new[file])]
 
     def checks(self) -> list[Check]:
         return [*self._variables(), *self._steps(), *self._trained(), *self._end(), *self._limits()]
@@ -211,6 +233,9 @@ class Comparison:
             yield Check(new.place(extra[0]), DIFFERS, [("cause", "the original has ended by then")])
 
     def _limits(self) -> Iterator[Check]:
+        for file in self._migrated_in_both():
+            subject = self.script.place(Event("module", "", file, 1))
+            yield Check(subject, UNCHECKED, [("reason", _ALREADY_MIGRATED)])
         said = set()
         for run in (self.script, self.original):
             for event in (*run.trace.events("unchecked"), *run.trace.events("stopped")):

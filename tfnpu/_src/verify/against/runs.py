@@ -19,6 +19,11 @@ from .trace import Trace
 from .workspace import Workspace
 
 _HASH_FUNCTION = "import sys; assert sys.version_info >= (3, 7); print(sys.hash_info.algorithm)"
+_NO_PROOF = "Nothing that the model computes was compared in full."
+_WITH_ITSELF = (
+    "Both runs had the same, migrated code. Give a revision or a folder that has every file as it "
+    "was before the migration."
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,9 +71,9 @@ def _report(comparison: Comparison) -> int:
     lines = [line for c in checks for line in verdicts.block(c.subject, c.verdict, c.rows)]
     lines += map(verdicts.printable, comparison.notes())
     lines.append(verdicts.tally(found, "check"))
-    is_proof = any(check.is_proof for check in checks)
+    is_proof = any(check.is_proof for check in checks) and not comparison.is_with_itself()
     if not is_proof and verdicts.DIFFERS not in found:
-        lines.append("Nothing that the model computes was compared in full.")
+        lines.append(_WITH_ITSELF if comparison.is_with_itself() else _NO_PROOF)
     print("", *lines, sep="\n")
     return verdicts.exit_code(found, comparison.failed() or not is_proof)
 
@@ -143,7 +148,8 @@ def _run(
         print(f"tfnpu: running {title}", file=sys.stderr, flush=True)
         try:
             ended = launch.run(program, variables, version.python, settings)
+            # Made here, because it reads the sources, and the copy is about to go.
+            return Run(Trace(folder), ended, program, workspace, version.python)
         finally:
             for failure in Journal(folder).undo():
                 print(f"tfnpu: warning: {failure}", file=sys.stderr)
-    return Run(Trace(folder), ended, program, workspace)

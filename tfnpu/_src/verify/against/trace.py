@@ -17,6 +17,7 @@ class Event:
     - "step": a run, a Keras batch or the like, as `name` says. `arrays` are its results.
     - "start": the variable `name` was initialised. It got the array "given" in place of "own".
     - "before", "after": its "value" before the first step that saw it, and after the last.
+    - "module": the run imported the project's module `name` from `file`.
     - "unchecked", "stopped", "cut", "error": `name` is the sentence for the report.
 
     Attributes:

@@ -8,6 +8,7 @@ import sys
 from typing import Any
 
 from . import patches
+from .randomness import UNSHUFFLED
 from .recorder import Recorder, arrays_in
 
 _KERAS_2 = ("tensorflow.python.keras", "keras", "keras.src", "tf_keras", "tf_keras.src")
@@ -46,7 +47,8 @@ def _fit(
     callbacks = call.arguments.get("callbacks") or []
     # First, since Keras 3 lets later callbacks add to the logs.
     call.arguments["callbacks"] = [callback, *getattr(callbacks, "callbacks", callbacks)]
-    if not shuffles:
+    if not shuffles and call.arguments.get("shuffle", True):
+        recorder.unchecked(UNSHUFFLED)
         call.arguments["shuffle"] = False
 
     def results(history: Any) -> dict[str, Any]:

@@ -36,7 +36,7 @@ _FIXED = (
     "dropout and other draws in a cell got the same numbers for every row and step in both runs. "
     "Their rates and places were compared, but not how they vary"
 )
-_UNSHUFFLED = "shuffling was turned off, since each release of TensorFlow has its own order"
+UNSHUFFLED = "shuffling was turned off, since each release of TensorFlow has its own order"
 
 
 class Randomness:
@@ -98,7 +98,7 @@ class Randomness:
         return drawn * 0 + _fixed_row(drawn, is_uniform)
 
     def _unshuffled(self, original: Any, dataset: Any, *_: Any, **__: Any) -> Any:
-        self._unchecked(_UNSHUFFLED)
+        self._unchecked(UNSHUFFLED)
         return original(dataset, 1)
 
 

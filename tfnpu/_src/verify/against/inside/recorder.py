@@ -107,19 +107,21 @@ class Recorder:
         if os.getpid() != self._process:
             return
         self._variables.after_steps()
-        self._note_modules_outside_the_copy()
+        self._note_modules()
         error = getattr(sys, "last_value", None)
         if error is not None:
             self._note_error(error)
 
-    def _note_modules_outside_the_copy(self) -> None:
-        """An editable install may find the user's own files, whatever `sys.path` says."""
+    def _note_modules(self) -> None:
         root, scratch = os.path.join(self._root, ""), str(self._trace.folder.parent)
         for name, module in list(sys.modules.items()):
             # Lazy modules, which are subclasses, would load if they were asked.
             file = (vars(module).get("__file__") if type(module) is type(sys) else "") or ""
-            is_real = file.startswith(root) and not file.startswith(scratch)
-            if is_real and patches.is_project_code(name, file):
+            if not file or not patches.is_project_code(name, file):
+                continue
+            self._trace.add(Event("module", name, file))
+            # An editable install may find the user's own files, whatever `sys.path` says.
+            if file.startswith(root) and not file.startswith(scratch):
                 self._trace.add(Event("unchecked", _OUTSIDE, file, 1))
 
     def _note_error(self, error: BaseException) -> None:

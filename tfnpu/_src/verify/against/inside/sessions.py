@@ -27,6 +27,7 @@ _ONLY_MOVES_VALUES = re.compile(
 )
 _DRAWS = re.compile("Random|TruncatedNormal")
 _SUMMARIES = "summaries are not compared"
+_WITH_INITIALIZER = "what a run fetches together with an initializer is not compared"
 _UNSEEN = "what a session runs through make_callable or partial_run is not recorded"
 
 
@@ -74,6 +75,8 @@ class _Session:
         if starting:
             results = compute()
             self._start(starting)
+            if arrays_in(results) and not _is_housekeeping():
+                recorder.unchecked(_WITH_INITIALIZER)
             return results
         if _is_housekeeping() or not recorder.wants_step():
             return compute()

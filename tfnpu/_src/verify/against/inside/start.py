@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import atexit
+import contextlib
+import functools
 import os
 import sys
 from pathlib import Path
@@ -21,6 +23,7 @@ def record(settings: dict[str, Any]) -> None:
     folder, root = Path(settings["folder"]), settings["root"]
     # PYTHONPATH or an editable install may point into the project, and must find this run's copy.
     sys.path[:] = [_in_copy(entry, root, settings["tree"]) for entry in sys.path]
+    sys.path_hooks.insert(0, functools.partial(_finder_in_copy, root, settings["tree"]))
     trace = Trace(folder)
     original = Trace(Path(settings["original"])) if "original" in settings else None
     variables = Variables(trace, original)
@@ -32,6 +35,15 @@ def record(settings: dict[str, Any]) -> None:
     keras_calls.install(recorder, settings["shuffles"])
     writes.install(Journal(folder), settings["scratch"])
     atexit.register(recorder.finish)
+
+
+def _finder_in_copy(root: str, tree: str, entry: str) -> Any:
+    """The finder for an absolute path that the script itself adds to `sys.path`."""
+    copy = _in_copy(entry, root, tree)
+    for hook in sys.path_hooks if copy != entry else ():
+        with contextlib.suppress(ImportError):
+            return hook(copy)
+    raise ImportError(entry)
 
 
 def _in_copy(entry: str, root: str, tree: str) -> str:

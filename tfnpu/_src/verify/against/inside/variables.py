@@ -18,6 +18,7 @@ class Variables:
     def __init__(self, trace: Trace, original: Trace | None) -> None:
         self._trace = trace
         self._given = original.by_name("start") if original else {}
+        self._first_starts: dict[str, Event] = {}
         self._names: dict[int, str] = {}
         self._uses: collections.Counter[str] = collections.Counter()
         # Holds on to the variables, so that no other object gets their ids.
@@ -47,6 +48,8 @@ class Variables:
         position = self._started.setdefault(name, len(self._started))
         # A renamed variable is reported, but taking the value in its place still checks the rest.
         twin = self._given.get(name) or next(iter(list(self._given.values())[position:]), None)
+        # Initialising it again, as for each fold of the data, gives the first value in every run.
+        twin = twin or self._first_starts.get(name)
         arrays = twin.arrays() if twin else {}
         fits = twin and arrays["given"].shape == own.shape and twin.is_model == variable.trainable
         if own.dtype.kind in "OSU":
@@ -62,6 +65,7 @@ class Variables:
         if is_first:
             event = Event("start", name, is_model=bool(variable.trainable), is_drawn=is_drawn)
             self._trace.add(event, {"own": own, "given": given})
+            self._first_starts[name] = event
         return given
 
     def before_step(self) -> None:
