@@ -127,6 +127,8 @@ def test_a_program_runs(code, reader):
             pytest.skip(f"this stack has no {library}")
     if "model.export(" in code and not compat.KERAS_3:
         pytest.skip("needs Keras 3")
+    if "tfnpu.contrib" in code and compat.KERAS_3:
+        pytest.skip("needs Keras 2")
     for name, make in SAMPLES.items():
         if f'"{name}"' in code:
             make(name)

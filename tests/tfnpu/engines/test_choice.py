@@ -116,6 +116,7 @@ def test_eager_calls_of_changing_sizes_trace_once(monkeypatch):
         harness.v1, "while_loop", lambda *a, **k: traced.append(1) or while_loop(*a, **k)
     )
     cell = CudnnCompatibleGRUCell(13)
+    cell._activation = lambda v: tf.tanh(tf.tanh(v))  # Traces are shared, so no other test has it.
     counts = []
     for steps, batch in [(3, 2), (4, 5), (7, 1)]:
         inputs = tf.ones([steps, batch, 2])

@@ -38,6 +38,8 @@ class Refusal(ValueError):
     """The engine that was asked for cannot run a call."""
 
     obstacle: str
+    # AutoGraph raises an error again under its own class only if it has this constructor.
+    __init__ = Exception.__init__
 
 
 class Choice(NamedTuple):
