@@ -23,7 +23,7 @@ y = tfnpu.ascend.DynamicRNN(128, x.dtype)(tfnpu.ascend.dropout(x, 0.9))[0]
 ## When a name is left alone
 
 - The layer is given an option that Huawei does not support, such as `direction="BIDIRECTIONAL"`.
-  Ours takes those only on a card.
+  Ours takes those only on a card. An option that `*` or `**` may hide counts too.
 - The code subclasses the name, assigns to it or reads its attributes, and so may rely on what is
   inside. NPU104 reports that.
 """
@@ -59,6 +59,11 @@ _SUPPORTED = {
     "activation": "tanh",
     "reset_after": "True",
 }
+_SHARED = ("keep_prob", "cell_clip", "num_proj", "time_major", "activation")
+_POSITIONS = {
+    "DynamicRNN": ("cell_type", "direction", "cell_depth", "use_peephole", *_SHARED),
+    "DynamicGRUV2": ("direction", "cell_depth", *_SHARED, "gate_order", "reset_after"),
+}
 
 
 def check(module: Module) -> Iterator[Finding]:
@@ -67,7 +72,7 @@ def check(module: Module) -> Iterator[Finding]:
         call, ours = tree.parent(node), f"{needed_imports.name_for(module, 'tfnpu')}.ascend.{name}"
         fix = [Edit(*tree.span(node), ours)]
         if isinstance(call, cst.Call) and call.args:
-            if name != "dropout" and (option := _unsupported_option(module, call)):
+            if name != "dropout" and (option := _unsupported_option(module, call, name)):
                 message = f"{name} left alone: ours takes {option} only on an NPU"
                 yield module.finding(node, CODE, message)
                 continue
@@ -108,10 +113,14 @@ def _through_the_star(module: Module, node: cst.BaseExpression) -> str:
     return ""
 
 
-def _unsupported_option(module: Module, call: cst.Call) -> str | None:
-    for argument in call.args:
-        if argument.keyword and (supported := _SUPPORTED.get(argument.keyword.value)):
+def _unsupported_option(module: Module, call: cst.Call, layer: str) -> str | None:
+    positions = dict(enumerate(("hidden_size", "dtype", *_POSITIONS[layer])))
+    for position, argument in enumerate(call.args):
+        if argument.star:
+            return f"some options that `{argument.star}` may hide"
+        option = argument.keyword.value if argument.keyword else positions.get(position, "")
+        if supported := _SUPPORTED.get(option):
             given = module.tree.code(module.flow.constant(argument.value))
             if given.strip("'\"") not in (supported, supported.removesuffix(".0")):
-                return f"any `{argument.keyword.value}` but {supported}"
+                return f"any `{option}` but {supported}"
     return None

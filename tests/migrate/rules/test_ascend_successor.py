@@ -58,10 +58,22 @@ def test_a_use_of_its_insides_ties_the_file(code, name):
     assert reason(code).endswith(f"tied to an NPU by {name}")
 
 
-def test_an_option_that_needs_a_card_ties_the_file():
-    assert "tfnpu.ascend" in placed(LSTM + "DynamicRNN(1, t, time_major=True, keep_prob=1)\n")
-    code = LSTM + "DynamicRNN(1, t, direction='BIDIRECTIONAL')\n"
+def test_supported_options_do_not_tie_the_file():
+    assert "tfnpu.ascend" in placed(LSTM + "DynamicRNN(1, t, 'LSTM', time_major=True, keep_prob=1)")
+
+
+@pytest.mark.parametrize(
+    ("call", "why"),
+    [
+        ("DynamicRNN(1, t, direction='BIDIRECTIONAL')", "any `direction` but UNIDIRECTIONAL"),
+        ("DynamicRNN(1, t, 'LSTM', 'BIDIRECTIONAL')", "any `direction` but UNIDIRECTIONAL"),
+        ("DynamicGRUV2(1, t, 'UNIDIRECTIONAL', 2)", "any `cell_depth` but 1"),
+        ("DynamicGRUV2(1, t, **options)", "`**` may hide"),
+    ],
+)
+def test_an_option_that_needs_a_card_ties_the_file(call, why):
+    code = f"from {LAYERS} import DynamicGRUV2, DynamicRNN\n{call}\n"
     migration = place(code)
     assert migration.text == code
     assert [finding.code for finding in migration.remaining] == ["NPU104", "NPU105"]
-    assert "any `direction` but UNIDIRECTIONAL" in migration.remaining[1].message
+    assert why in migration.remaining[1].message
