@@ -1,6 +1,7 @@
 """tfnpu.ascend against stand-ins for Huawei's ops, which share no code with it."""
 
 import types
+import warnings
 
 import numpy as np
 import pytest
@@ -112,6 +113,56 @@ def test_a_model_from_a_card_runs_from_its_checkpoint(monkeypatch, tmp_path):
         actual = session.run(results)
     harness.assert_close(actual[:2], expected[:2])
     harness.assert_close(actual[2], expected[2], 5e-3)
+
+
+def test_a_frozen_layer_is_not_trained():
+    with tf.Graph().as_default():
+        frozen, free = ascend.DynamicGRUV2(2, tf.float32), ascend.DynamicRNN(UNITS, tf.float32)
+        frozen.trainable = False
+        free.apply(frozen(inputs=tf.ones([2, BATCH, DEPTH]))[0])
+        names = [weight.op.name for weight in v1.trainable_variables()]
+    assert names == ["dynamic_rnn/dynamicrnn/w", "dynamic_rnn/dynamicrnn/b"]
+    assert not frozen.trainable_variables and len(frozen.non_trainable_weights) == 5
+
+
+class Holder(tf.keras.layers.Layer):
+    def __init__(self):
+        super().__init__()
+        self.lstm = ascend.DynamicRNN(UNITS, tf.float32)
+
+    def call(self, x):
+        return tf.transpose(self.lstm(tf.transpose(x, [1, 0, 2]))[0], [1, 0, 2])
+
+
+def test_a_keras_model_trains_the_layer_or_a_warning_says_that_it_will_not():
+    x, y = harness.random_arrays((BATCH, 2, DEPTH), (BATCH, 2, UNITS))
+    if compat.KERAS_3:
+        with pytest.warns(RuntimeWarning, match="neither trains nor saves"):
+            Holder()(x)
+        return
+    with tf.Graph().as_default(), v1.Session():
+        inputs = tf.keras.Input(x.shape[1:], BATCH)
+        trained = tf.keras.Model(inputs, Holder()(inputs))
+        trained.compile("sgd", "mse")
+        trained.train_on_batch(x, y)  # A v2 loop takes no new gradient once a session has run.
+        before = trained.get_weights()
+        trained.train_on_batch(x, y)
+        changed = [(old != new).any() for old, new in zip(before, trained.get_weights())]
+    assert changed == [True, True, False]
+
+
+@pytest.mark.parametrize(
+    ("first", "later", "lengths", "warns"),
+    [(None, None, None, True), (2, 3, None, True), (3, 2, None, False), (2, 3, RAGGED, False)],
+)
+def test_the_gru_warns_if_a_card_may_end_its_rows_early(monkeypatch, first, later, lengths, warns):
+    on_a_card(monkeypatch)
+    with tf.Graph().as_default(), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        layer = ascend.DynamicGRUV2(UNITS, tf.float32)
+        layer.build([first, BATCH, DEPTH])
+        layer(v1.placeholder(tf.float32, [later, BATCH, DEPTH]), lengths)
+    assert any("stored lengths" in str(each.message) for each in caught) == warns
 
 
 @pytest.mark.parametrize("as_tensor", [False, True])

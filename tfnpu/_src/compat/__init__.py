@@ -12,7 +12,13 @@ from .adapter import (
     npu_ops,
 )
 from .bookkeeping import FILLED_BY_CELLS, is_keras_bookkeeping, replace_items
-from .callers import in_keras_step, in_onnx_export, in_vectorized_map, traced_for_export
+from .callers import (
+    in_keras_3_layer,
+    in_keras_step,
+    in_onnx_export,
+    in_vectorized_map,
+    traced_for_export,
+)
 from .cell_base import CellBase
 from .graphs import (
     building_session_graph,
@@ -28,6 +34,7 @@ from .graphs import (
     set_attribute,
 )
 from .layers import (
+    WeightHolder,
     adopt_outer_dropout_masks,
     compute_dtype,
     dtype_policy,
@@ -94,6 +101,7 @@ __all__ = [
     "SaveableObject",
     "TF1Cell",
     "TF1Layer",
+    "WeightHolder",
     "adopt_outer_dropout_masks",
     "building_session_graph",
     "compute_dtype",
@@ -108,6 +116,7 @@ __all__ = [
     "forget_loop_body",
     "has_exact_custom_gradient",
     "hide_from_tapes",
+    "in_keras_3_layer",
     "in_keras_step",
     "in_onnx_export",
     "in_vectorized_map",

@@ -37,6 +37,11 @@ def in_keras_step() -> bool:
     return bool(traced) and not _KERAS_LOOPS.isdisjoint(running) and not traced - own
 
 
+def in_keras_3_layer() -> bool:
+    """Whether a layer of Keras 3 is running, which tracks only Keras's own variables."""
+    return KERAS_3 and any(_running_functions(keras.layers.Layer.__module__))
+
+
 def traced_for_export() -> bool:
     """Whether new ops go into a function that is traced for its graph, and not by a call.
 

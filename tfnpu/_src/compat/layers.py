@@ -12,6 +12,21 @@ import tensorflow as tf
 
 from .versions import KERAS_3, TENSORFLOW_1, keras
 
+# In a session, Keras 2 overlooks a plain module's weights. Keras 3 takes only its own variables.
+_Tracked: Any = tf.Module if KERAS_3 else keras.layers.Layer
+
+
+class WeightHolder(_Tracked):
+    """An object whose weights Keras 2 trains and saves, once it is an attribute of a layer."""
+
+    # Private: Keras sets this on what it adopts, because its optimizers take no other variables.
+    _use_resource_variables: bool | None = None
+
+    @property
+    def use_resource(self) -> bool | None:
+        """The argument of that name for `get_variable`."""
+        return self._use_resource_variables
+
 
 def keras_backend() -> str:
     """The framework that Keras runs on."""

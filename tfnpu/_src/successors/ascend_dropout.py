@@ -10,6 +10,7 @@ import tensorflow as tf
 from .. import compat, devices
 
 
+@compat.skip_autograph
 def dropout(
     x: Any, keep_prob: Any, noise_shape: Any = None, seed: Any = None, name: Any = None
 ) -> tf.Tensor:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from typing import Any
 
 import tensorflow as tf
@@ -27,27 +28,55 @@ _SUPPORTED = {
 }
 
 
-class _FusedLayer(tf.Module):
+class _FusedLayer(compat.WeightHolder):
     """Names its variables as a `tf.layers.Layer` would, which Keras 3 does not have."""
 
     def __init__(self, scope: str, hidden_size: int, dtype: Any, **attributes: Any) -> None:
         super().__init__(name=scope)
         if not hidden_size >= 1:
             raise ValueError(f"`hidden_size` must be at least 1, but is {hidden_size}.")
-        self._units, self.dtype, self.built = int(hidden_size), tf.as_dtype(dtype), False
+        self._units, self._float_type = int(hidden_size), tf.as_dtype(dtype)
+        self.built, self.trainable = False, True
         self._scope: Any = None
         self._attribute_names = tuple(attributes)
         for name, value in attributes.items():
             setattr(self, name, value)
-        self.weights: list[tf.Variable] = []
+        self._own: list[tf.Variable] = []  # The last one holds the lengths.
+
+    @property
+    def dtype(self) -> tf.DType:
+        return self._float_type
+
+    @property
+    def weights(self) -> list[tf.Variable]:
+        return list(self._own)
 
     @property
     def trainable_weights(self) -> list[tf.Variable]:
-        return [weight for weight in self.weights if weight.trainable]
+        return self.weights[:-1] if self.trainable else []
+
+    @property
+    def non_trainable_weights(self) -> list[tf.Variable]:
+        return self.weights[len(self.trainable_weights) :]
+
+    variables = weights
+    trainable_variables = trainable_weights
+    non_trainable_variables = non_trainable_weights
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        # On TensorFlow 1.15, AutoGraph converts a `__call__` however it is marked.
+        return self.apply(*args, **kwargs)
 
     @compat.skip_autograph
-    def __call__(self, x: Any, *args: Any, scope: Any = None, **kwargs: Any) -> Any:
-        x = tf.convert_to_tensor(x, self.dtype)
+    def apply(self, inputs: Any, *args: Any, scope: Any = None, **kwargs: Any) -> Any:
+        if compat.in_keras_3_layer():
+            warnings.warn(
+                f"Keras 3 does not see the weights of {type(self).__name__}, so it neither trains "
+                "nor saves them. Use tfnpu.layers, or Keras 2 with TF_USE_LEGACY_KERAS=1.",
+                RuntimeWarning,
+                stacklevel=2,
+            )
+        x = tf.convert_to_tensor(inputs, self.dtype)
         if not self.built:
             self._open_scope(scope)
             self.build(x.shape)
@@ -65,11 +94,10 @@ class _FusedLayer(tf.Module):
         with v1.variable_scope(self._scope, auxiliary_name_scope=False), tf.init_scope():
             self._add_weights(depth)
             # Only the GRU's op on a card reads this, but each of Huawei's checkpoints holds it.
-            lengths = v1.constant_initializer(1 if steps is None else steps, tf.int32)
+            self._stored_steps = 1 if steps is None else steps
+            lengths = v1.constant_initializer(self._stored_steps, tf.int32)
             rows = 16 if batch is None else batch
-            self.weights.append(
-                v1.get_variable("dynamicbase/seq_length", [rows], tf.int32, lengths, None, False)
-            )
+            self._add_variable("dynamicbase/seq_length", [rows], tf.int32, lengths, False)
         self.built = True
 
     def call(self, x: tf.Tensor, *args: Any, **kwargs: Any) -> Any:
@@ -84,7 +112,15 @@ class _FusedLayer(tf.Module):
                 pass
 
     def _add_weight(self, name: str, shape: list[int], initializer: Any) -> None:
-        self.weights.append(v1.get_variable(name, shape, self.dtype, initializer))
+        self._add_variable(name, shape, self.dtype, initializer, self.trainable)
+
+    def _add_variable(
+        self, name: str, shape: list[int], dtype: tf.DType, initializer: Any, trainable: bool
+    ) -> None:
+        options = {"trainable": trainable, "use_resource": self.use_resource}
+        variable = v1.get_variable(name, shape, dtype, initializer, **options)
+        # In a session, Keras initializes only the variables that it has seen being assigned.
+        self._own = [*self._own, variable]
 
     def _attributes(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self._attribute_names}
@@ -248,6 +284,15 @@ class DynamicGRUV2(_FusedLayer):
         """Returns y, output_h, update, reset, new and hidden_new, each `[steps, batch, units]`."""
         ops, h = self._card_ops(), self._state("init_h", init_h, x)
         *weights, stored_lengths = map(tf.convert_to_tensor, self.weights)
+        steps = x.shape.as_list()[0]
+        if seq_length is None and (steps is None or steps > self._stored_steps):
+            warnings.warn(
+                "Without `seq_length`, DynamicGRUV2 gives a card its stored lengths, which start "
+                f"as {self._stored_steps}. The card may end each row there, while other devices "
+                "run every step. Pass `seq_length`.",
+                RuntimeWarning,
+                stacklevel=2,
+            )
         if ops is None:
             return ascend_equations.gru(x, weights, seq_length, h, self.gate_order)
         lengths = stored_lengths if seq_length is None else seq_length
