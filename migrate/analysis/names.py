@@ -34,6 +34,7 @@ class Names:
                 self._foreign_stars[self.scope(star).globals].append(star)
         self._bindings: dict[_Key, list[metadata.Assignment]] = {}
         self._binders: dict[_Key, dict[type, list[cst.CSTNode]]] = {}
+        self._answers: dict[cst.BaseExpression, frozenset[str | None]] = {}
         self._resolved: dict[_Key | metadata.Assignment, frozenset[str | None]] = {}
 
     def scope(self, node: cst.CSTNode) -> metadata.Scope:
@@ -76,7 +77,10 @@ class Names:
 
     def paths(self, node: cst.BaseExpression) -> frozenset[str | None]:
         """The dotted paths that `node` may stand for, with None for a value of unknown origin."""
-        return frozenset(path and known_names.without_compat(path) for path in self._paths(node))
+        if (paths := self._answers.get(node)) is None:
+            paths = frozenset(p and known_names.without_compat(p) for p in self._paths(node))
+            self._answers[node] = paths
+        return paths
 
     def path_of(self, node: cst.BaseExpression) -> str:
         """The one dotted path that the node is sure to stand for, or else an empty string."""
@@ -84,7 +88,7 @@ class Names:
         return "" if others or first is None else first
 
     def must_be(self, node: cst.BaseExpression, function: known_names.KnownFunction) -> bool:
-        return self.paths(node) <= function.paths and not self._star_may_rebind(node)
+        return self.paths(node) <= function.paths and not self.star_may_rebind(node)
 
     def may_be(self, node: cst.BaseExpression, function: known_names.KnownFunction) -> bool:
         """Whether `node` could be the function or has its name, which is enough for a report."""
@@ -99,7 +103,7 @@ class Names:
 
     def function(self, node: cst.BaseExpression) -> cst.FunctionDef | None:
         """The function that `node` is sure to name."""
-        if self._paths(node) == _UNKNOWN and not self._star_may_rebind(node):
+        if self._paths(node) == _UNKNOWN and not self.star_may_rebind(node):
             match self.definers(node):
                 case [metadata.Assignment(node=cst.FunctionDef() as function)]:
                     return function
@@ -139,7 +143,7 @@ class Names:
             return self._paths(cst.ensure_type(self.tree.parent(target), cst.Assign).value)
         return _UNKNOWN
 
-    def _star_may_rebind(self, node: cst.BaseExpression) -> bool:
+    def star_may_rebind(self, node: cst.BaseExpression) -> bool:
         # Only bare names are at risk: a star import that rebinds `tf` still gives TensorFlow.
         return isinstance(node, cst.Name) and any(
             isinstance(binding.scope, metadata.GlobalScope)

@@ -8,7 +8,7 @@ import ast
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 
 from ..base import known_names
 from ..base.project_facts import Excerpt, Global, Links, Relatives
@@ -24,6 +24,7 @@ _LOADS_A_GRAPH = re.compile(
 _LOOPS = frozenset({*known_names.COPIED_LOOPS, *known_names.DYNAMIC_NAMES, "npu_dynamic_rnn"})
 _PARTS_OF_A_LOOP = _LOOPS.union(libraries.STEP_METHODS, libraries.CELL_MEMBERS)
 _ASSIGNS_A_MEMBER = re.compile(r"\n[ \t]*(\w+)\.[\w.]+[ \t]*[-+*/]?=(?!=)")
+_SETS_A_MEMBER = re.compile(r"setattr\(\s*(\w+)")
 _SETS_A_GETTER = "set_custom_getter"
 
 
@@ -108,7 +109,8 @@ def _with_needs(project: Project, whole: list[str]) -> dict[str, list[Statement]
     """The statements of these files, and those of other files that they need."""
     kept: dict[str, list[Statement]] = defaultdict(list)
     pending = [(path, each) for path in whole for each in _statements(project, path)]
-    patches = _patches(project, closure(whole, project.loaded.__getitem__))
+    loaded = dict.fromkeys(closure(whole, project.loaded.__getitem__))
+    patches = _patches(project, loaded)
     pending += patches[None]
     seen: set[Statement | Global] = set()
     while pending:
@@ -125,7 +127,7 @@ def _with_needs(project: Project, whole: list[str]) -> dict[str, list[Statement]
             pending += patches[each]
             if summary := project.summary(each.file):
                 pending += [(each.file, other) for other in summary.shaping.get(each.name, ())]
-                pending += _fillers(project, each, summary) if summary.is_table(each.name) else ()
+                pending += _fillers(project, each, summary, loaded)
     return kept
 
 
@@ -140,7 +142,7 @@ def _members(project: Project, values: list[Value]) -> list[Value]:
 
 
 def _patches(
-    project: Project, paths: list[str]
+    project: Project, paths: Iterable[str]
 ) -> dict[Global | None, list[tuple[str, Statement]]]:
     """The statements that change another module, as `helpers.AXIS = 1` does, by what they change.
 
@@ -149,7 +151,7 @@ def _patches(
     found = defaultdict(list)
     for path in paths:
         text = project.texts[path]
-        owners = set(_ASSIGNS_A_MEMBER.findall(text)) - {"self"}
+        owners = set(_ASSIGNS_A_MEMBER.findall(text) + _SETS_A_MEMBER.findall(text)) - {"self"}
         imported = import_graph.words_imported(text) if owners else set()
         if not (owners & imported or "*" in imported or _SETS_A_GETTER in text):
             continue
@@ -163,6 +165,8 @@ def _patches(
                         changed.append(value)
                     elif isinstance(value, Outside) and name[-1] in _PARTS_OF_A_LOOP:
                         changed.append(None)
+            if ("setattr",) in statement.reads and statement.runs_on_import:
+                changed += _followed(project, _members(project, project.needs(path, statement)))
             for each in changed:
                 found[each].append((path, statement))
     return found
@@ -174,19 +178,29 @@ def _sets_a_getter(statement: Statement) -> bool:
     return any(isinstance(node, ast.Attribute) and node.attr == _SETS_A_GETTER for node in nodes)
 
 
-def _fillers(project: Project, table: Global, summary: Summary) -> list[tuple[str, Statement]]:
-    """The statements that may add to a table, such as one of cells, as their file is imported."""
+def _fillers(
+    project: Project, table: Global, summary: Summary, loaded: Container[str]
+) -> list[tuple[str, Statement]]:
+    """The statements that may change a variable, such as a table of cells, on import.
+
+    A plain table may also be filled by a plug-in, which no file is seen to load.
+    """
+    if not summary.is_variable(table.name):
+        return []
+    is_table = summary.is_table(table.name)
     nodes = (statement.node for statement in summary.shaping[table.name])
     adders = {Global(table.file, node.name) for node in nodes if isinstance(node, ast.FunctionDef)}
     return [
         (path, statement)
         for path in project.with_importers(table.file)
+        if is_table or path in loaded
         if any(each.name in project.texts[path] for each in (table, *adders))
         for statement in _statements(project, path)
         if statement.runs_on_import or getattr(statement.node, "decorator_list", None)
         for name in statement.reads
         for _, value in project.meanings(path, name)
-        if value in adders or (value == table and name[0] in statement.shapes)
+        if value in adders
+        or (value == table and (name[0] in statement.shapes or name in statement.decorators))
     ]
 
 

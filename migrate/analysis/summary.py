@@ -37,6 +37,7 @@ class Statement:
     """The globals that it binds, or whose contents it may change."""
     assigns: set[Parts] = field(default_factory=set)
     """The attributes that it assigns."""
+    decorators: set[Parts] = field(default_factory=set)
     docstrings: list[ast.stmt] = field(default_factory=list)
 
     @property
@@ -74,6 +75,10 @@ class Summary:
             name in known_names.COPIED_LOOPS and isinstance(statement.node, ast.FunctionDef)
             for statement in self.shaping.get(name, ())
         )
+
+    def is_variable(self, name: str) -> bool:
+        nodes = (statement.node for statement in self.shaping.get(name, ()))
+        return any(isinstance(node, ast.Assign | ast.AnnAssign) for node in nodes)
 
     def is_table(self, name: str) -> bool:
         """Whether the global starts as an empty or literal container, which others may fill."""
@@ -121,6 +126,8 @@ class Summary:
                 bound = node.names
             elif isinstance(node, _Definition):
                 bound, is_global = [node.name] if is_global else [], False
+                marks = (getattr(each, "func", each) for each in node.decorator_list)
+                statement.decorators.update(map(_dotted, marks))
                 statement.docstrings += node.body[:1] if _can_lose_docstring(node) else []
             elif isinstance(node, ast.Import | ast.ImportFrom):
                 names = self._read_import(node)

@@ -96,6 +96,14 @@ class ValueGraph:
         """The imported things that the node may name."""
         return sorted(path for path in self.names.paths(node) if path)
 
+    def is_container(self, place: Place) -> bool:
+        """Whether it is an instance such as a registry, which stands for items that are unknown."""
+        if not isinstance(place, Instance):
+            return False
+        bases = (self.names.last_names(base) for base in self.classes.outside_bases(place.of))
+        is_derived = any(name.lower().endswith(("dict", "list")) for b in bases for name in b)
+        return is_derived or bool(self.classes.methods(place.of, "__getitem__"))
+
     def is_origin(self, place: Place) -> bool:
         if isinstance(place, cst.Name | cst.Attribute) and (imported := self.names.imported(place)):
             return any(isinstance(each, str) for each in imported)
@@ -380,7 +388,11 @@ class ValueGraph:
     def _add_outside_calls(self) -> None:
         calls = self.tree.all(cst.Call)
         self.outside_calls = {
-            call for call in calls if not self.definitions(call.func) or self.paths(call.func)
+            call
+            for call in calls
+            if not self.definitions(call.func)
+            or self.paths(call.func)
+            or any(map(self.is_container, self.definitions(call.func)))
         }
         for call in calls:
             if call in self.outside_calls:

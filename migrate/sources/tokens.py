@@ -35,8 +35,12 @@ def code_mentions_our_names(text: str, options: Options, facts: ProjectFacts = A
     if not mentions_our_names(text, options, facts):
         return False
     try:
-        words = (token.string for token in tokens(text) if _is_code(token))
-        return any(mentions_our_names(word, options, facts) for word in words)
+        seen = set()
+        for word in (token.string for token in tokens(text) if _is_code(token)):
+            if word not in seen and mentions_our_names(word, options, facts):
+                return True
+            seen.add(word)
+        return False
     except (tokenize.TokenError, SyntaxError):
         return True  # Let the parser report the error, with a better message.
 

@@ -11,6 +11,7 @@ from ...analysis.syntax import bind_arguments
 from ...base import known_names
 from ...base.errors import Declined
 from ...base.findings import Edit
+from . import rebinding
 
 _Arguments = dict[str, cst.BaseExpression]
 _HUAWEIS_HELPERS = {"npu_unstack": known_names.UNSTACK, "npu_stack": known_names.STACK}
@@ -99,7 +100,7 @@ def arguments(module: Module, node: cst.CSTNode, function: known_names.KnownFunc
     Arguments that are None are left out. The result is empty if `node` is not such a call, or if it
     names its op, because other code may look the op up by that name.
     """
-    if not isinstance(node, cst.Call):
+    if not isinstance(node, cst.Call) or rebinding.is_replaced(module, node.func):
         return {}
     try:
         if module.names.must_be(node.func, function):
@@ -113,7 +114,7 @@ def arguments(module: Module, node: cst.CSTNode, function: known_names.KnownFunc
 
 
 def integer(module: Module, node: cst.BaseExpression | None) -> int | None:
-    match _constant(module, node) if node else None:
+    match rebinding.constant(module, node) if node else None:
         case cst.Integer() as number:
             return number.evaluated_value
         case cst.UnaryOperation(operator=cst.Minus(), expression=cst.Integer() as number):
@@ -125,7 +126,7 @@ def _integers(module: Module, node: cst.BaseExpression | None) -> list[int | Non
     """The values of a list or tuple of integers. As in TensorFlow, one integer counts as a list."""
     if node is None or (isinstance(node, cst.Name) and module.cached(_may_be_mutated, node.value)):
         return None
-    value = _constant(module, node)
+    value = rebinding.constant(module, node)
     if not isinstance(value, cst.List | cst.Tuple):
         return [integer(module, node)]
     return [
@@ -133,24 +134,10 @@ def _integers(module: Module, node: cst.BaseExpression | None) -> list[int | Non
     ]
 
 
-def _constant(module: Module, node: cst.BaseExpression) -> cst.BaseExpression:
-    return node if _is_replaced(module, node) else module.flow.constant(node)
-
-
-def _is_replaced(module: Module, node: cst.BaseExpression) -> bool:
-    """Whether another file assigns the global that the node names, as in `helpers.AXIS = 1`."""
-    program = module.program
-    replaced = program.cached(_replaced_globals)
-    return bool(replaced) and not replaced.isdisjoint(program.names.definers(node))
-
-
-def _replaced_globals(module: Module) -> set[object]:
-    written = filter(module.flow.is_written, module.tree.all(cst.Attribute))
-    return {binding for each in written for binding in module.names.imported(each)}
-
-
 def _may_be_mutated(module: Module, spelling: str) -> bool:
-    calls = [call_around(module, read) for read in module.flow.reads(spelling)]
+    members = (each for each in module.tree.all(cst.Attribute) if each.attr.value == spelling)
+    reads = (*module.flow.reads(spelling), *filter(module.names.imported, members))
+    calls = [call_around(module, read) for read in reads]
     paths = {path for call in calls for path in (module.names.paths(call.func) if call else [None])}
     return not all(path and path.startswith("tensorflow.") for path in paths)
 
@@ -201,7 +188,7 @@ def _through_wrapper(
 
     A plain wrapper is a function with no decorator, whose body is one `return`.
     """
-    wrapper = None if _is_replaced(module, call.func) else module.names.function(call.func)
+    wrapper = module.names.function(call.func)
     if wrapper and module.cached(_guessed_function, wrapper) is function:
         operand, axis = (each.name.value for each in wrapper.params.params)
         passed = _values(call, (operand, axis))

@@ -124,6 +124,8 @@ class Cells:
 
     def _origin(self, origin: Place, certain: bool) -> _Found:
         match origin:
+            case Instance() if certain and self._graph.is_container(origin):
+                yield from (Called(origin), _Unresolved(origin.of.name))
             case cst.FunctionDef() | cst.Lambda() | cst.ClassDef() | Instance():
                 yield Called(origin)
             case cst.Call():
@@ -249,6 +251,8 @@ class Cells:
                         yield from filter(None, [find_seed(self._graph, call, origin)])
                 elif isinstance(origin, cst.Param | cst.Call):
                     yield from self._origin(origin, certain)
+                elif self._graph.is_container(origin):
+                    yield _Unresolved(call.func)
 
     def _may_be_returned(self, call: cst.Call) -> list[cst.BaseExpression]:
         """What a function out of sight may return or wrap, if any of the program's code is there.

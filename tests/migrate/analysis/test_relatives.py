@@ -304,6 +304,8 @@ def test_an_import_may_mean_any_file_on_the_search_path(folder, files, start, mi
     [
         ("helpers.OTHER = 0", True),
         ("helpers.AXIS = 0", False),
+        ("setattr(helpers, 'OTHER', 0)", True),
+        ("setattr(helpers, name, 0)", False),
         ("helpers.cut = reversed", False),
         ("model.cut = reversed", False),
     ],
@@ -347,3 +349,45 @@ def test_a_cell_that_is_picked_by_name_may_be_any_in_its_module(migrate):
     files = {"lib/__init__.py": "from .cells import *\n", "lib/cells.py": COUNTING}
     code, out = migrate({**files, "model.py": model("import lib", "getattr(lib, given)(4)")})
     assert code == 1 and "cells.py:5 writes to" in out
+
+
+@pytest.mark.parametrize("change", ["", "from local import *", "exec(text)", "globals().update(d)"])
+def test_an_axis_that_may_be_rebound_does_not_fold(change, migrate):
+    code = folding(f"AXIS = 1\n{change}", "tf.unstack", "tf.stack").replace("=1", "=AXIS")
+    migrate({"model.py": code, "local.py": "AXIS = 0\n"})
+    assert ("inputs=x" in Path("model.py").read_text()) == (not change)
+
+
+@pytest.mark.parametrize(
+    ("registry", "before", "after"),
+    [
+        (f"KINDS = dict(a={GRU})", "", "kinds.KINDS.update(a=Cell)"),
+        (
+            f"KINDS = [{GRU}] * 2\ndef use(k):\n    global KINDS\n    KINDS = k",
+            "",
+            "kinds.use(Cell)",
+        ),
+        (
+            "class Table(dict):\n    def add(self, k):\n        self[k.__name__] = k\n"
+            f"KINDS = Table(a={GRU})",
+            "@kinds.KINDS.add\n",
+            "",
+        ),
+        (
+            "class Table:\n    def __getitem__(self, k):\n        return self.all[k]\n"
+            "KINDS = Table()",
+            "",
+            "kinds.KINDS.all = {'a': Cell}",
+        ),
+    ],
+    ids=["a method", "a setter", "a decorator", "an own container"],
+)
+def test_a_cell_that_registers_itself_on_import_is_judged(registry, before, after, migrate):
+    files = {
+        "kinds.py": f"{TF}{registry}\n",
+        "cells.py": COUNTING.replace("class", f"import kinds\n{before}class") + f"{after}\n",
+        "model.py": model("import kinds", "kinds.KINDS[given](4)"),
+        "train.py": "import cells, model\nmodel.build(x, 'a')\n",
+    }
+    code, out = migrate(files)
+    assert code == 1 and "writes to `self.n`" in out
