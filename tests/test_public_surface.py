@@ -83,9 +83,13 @@ SIGNATURES = {
     "weights.read": "(path, name=None, *, format=None, **options)",
     "weights.read_all": "(path, *, format=None, **options)",
     "weights.write": "(gru, path, *, format=None, force=False, **options)",
+    "layers.from_weights": "(source, *, return_sequences=True, batch_size=None, **options)",
     "weights.stack": "(layers)",
     "weights.Activation": "(name, alpha=None, beta=None)",
     "weights.Direction": "(input_kernel, state_kernel, input_bias, state_bias)",
+    "weights.LSTMDirection": (
+        "(input_kernel, state_kernel, input_bias, state_bias, peepholes=None, projection=None)"
+    ),
 }
 OTHER_NAMES = {
     "ascend",
@@ -94,6 +98,8 @@ OTHER_NAMES = {
     "npu_rnn",
     "weights",
     "weights.GRUWeights",
+    "weights.LSTMWeights",
+    "weights.RNNWeights",
     "weights.WeightsError",
 }
 # Their arguments are the originals'.
@@ -112,13 +118,17 @@ CONTRIB = {
 
 SOURCE_FLAGS = (
     "--from --activations --clip --gate-order --depth --units --num-layers --bidirectional "
-    "--unidirectional --dtype"
+    "--unidirectional --dtype --kind --activation --forget-bias --cell-clip --projection-clip "
+    "--cell"
 )
 COMMANDS = {
     "devices": "--prefer --strict",
     "selftest": "--prefer --strict --engine --timeout",
     "inspect": SOURCE_FLAGS,
-    "convert": f"{SOURCE_FLAGS} --name --to --force --scope --to-gate-order --steps --batch-size",
+    "convert": (
+        f"{SOURCE_FLAGS} --name --to --force --scope --to-gate-order --to-forget-bias --steps "
+        "--batch-size --to-cell --no-bias"
+    ),
     "verify": "--steps --against --against-python -m",
 }
 CODEMOD_FLAGS = (

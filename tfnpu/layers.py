@@ -2,5 +2,6 @@
 
 from ._src.layers.drop_in import GRU, LSTM, RNN, SimpleRNN
 from ._src.layers.drop_in import other_keras_name as __getattr__  # noqa: F401
+from ._src.layers.from_weights import from_weights
 
-__all__ = ["GRU", "LSTM", "RNN", "SimpleRNN"]
+__all__ = ["GRU", "LSTM", "RNN", "SimpleRNN", "from_weights"]

@@ -1,4 +1,4 @@
-"""Inputs for a GRU, and comparisons of what two GRUs compute."""
+"""Inputs for an RNN, and comparisons of what two RNNs compute."""
 
 import numpy as np
 
@@ -11,8 +11,13 @@ def sample(gru):
     """Inputs, initial states and lengths, as `run` takes them."""
     rng = np.random.RandomState(1)
     x = rng.normal(size=(7, 6, gru.depth)).astype(np.float32)
-    widths = [direction.units for layer in gru.layers for direction in layer]
-    return x, [rng.normal(size=(6, units)).astype(np.float32) for units in widths], LENGTHS
+
+    def state(direction):
+        sizes = [len(direction.state_kernel), direction.units][: 1 + (gru.kind == "lstm")]
+        parts = tuple(rng.normal(size=(6, size)).astype(np.float32) for size in sizes)
+        return parts if gru.kind == "lstm" else parts[0]
+
+    return x, [state(direction) for layer in gru.layers for direction in layer], LENGTHS
 
 
 def assert_same_function(actual, expected):

@@ -102,7 +102,7 @@ def test_a_missing_bias_is_zero(tmp_path):
 
 def test_refuses_four_gates(tmp_path):
     np.savez(tmp_path / "a.npz", weight_input=np.ones((3, 20)), weight_hidden=np.ones((5, 20)))
-    with pytest.raises(WeightsError, match="A GRU's are"):
+    with pytest.raises(WeightsError, match="of any GRU are"):
         read(tmp_path / "a.npz", gate_order="rzh")
 
 

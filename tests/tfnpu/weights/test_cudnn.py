@@ -58,7 +58,7 @@ def test_infers_sizes_only_where_one_reading_fits(tmp_path):
 @pytest.mark.parametrize(
     ("buffer", "message"),
     [
-        (np.zeros(4 * 5 * (3 + 5 + 2)), "or an LSTM"),
+        (np.zeros(5 * (3 + 5 + 2)), "give --kind"),
         (np.zeros(149), "cut off"),
         (np.zeros((15, 10)), "is flat"),
         (np.zeros(150, np.int8), "as floats"),

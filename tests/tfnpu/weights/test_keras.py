@@ -145,7 +145,8 @@ def test_a_bidirectional_that_starts_backwards_is_not_taken_for_a_plain_one(save
 
 
 @pytest.mark.parametrize(
-    "layer, message", [(lambda: gru(activation="selu"), "'selu'"), (lambda: layers.LSTM(5), "LSTM")]
+    "layer, message",
+    [(lambda: gru(activation="selu"), "'selu'"), (lambda: layers.Dense(3), "no built GRU")],
 )
 def test_what_is_no_known_gru_is_refused(layer, message, save):
     model = sequential(layer())
@@ -268,9 +269,9 @@ def test_the_dtype_is_kept(dtype, tmp_path):
 @pytest.mark.parametrize(
     "options, message",
     [
-        ({"clip": 3.0}, "clips"),
+        ({"clip": 3.0}, "clipped"),
         ({"layers": 2, "backwards": True}, "backwards"),
-        ({"activations": (HARD._replace(alpha=0.2 + 1 / 6 - HARD.alpha), TANH)}, "slope"),
+        ({"activations": (TANH, HARD._replace(alpha=0.2 + 1 / 6 - HARD.alpha))}, "slope"),
     ],
 )
 def test_what_keras_cannot_hold_is_refused(options, message, tmp_path):

@@ -272,10 +272,6 @@ def test_the_variables_of_a_saved_model_are_never_stacked(tmp_path):
     model = model_of(x, KINDS["tfnpu.GRU"](name="b")(y, initial_state=state))
     tf.saved_model.save(model, str(tmp_path))
     prefix = tmp_path / "variables" / "variables"
-    if not compat.KERAS_3:
-        with pytest.raises(weights.WeightsError, match="SavedModel's numbered variables"):
-            weights.read_all(prefix)
-        return
     lower, upper = sorted(weights.read_all(prefix), key=lambda each: each.depth)
     assert_outputs(run(upper, *run(lower, STEPS))[0], theirs(model))
     assert "does not record how cells are stacked" in "".join(upper.notes)

@@ -310,7 +310,6 @@ DOUBLINGS = [node("Concat", [f"d{n}"] * 2, [f"d{n + 1}"], axis=0) for n in range
 @pytest.mark.parametrize(
     "nodes, cause",
     [
-        ([node("LSTM", ["X", "W", "R"], ["y"])], "LSTM"),
         ([node("Relu", ["X"], ["y"])], "Relu"),
         (gru_node("a")[1:], "an input of the model"),
         (gru_node("a", clip=0.0), "clip=0"),

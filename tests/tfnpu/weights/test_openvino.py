@@ -25,7 +25,12 @@ def evaluate():
 
     def evaluate(op, x, *others, **attributes):
         parameter = opset5.parameter(list(x.shape), np.float32)
-        make = {"cell": opset3.gru_cell, "sequence": opset5.gru_sequence}[op]
+        make = {
+            "cell": opset3.gru_cell,
+            "sequence": opset5.gru_sequence,
+            "lstm": opset5.lstm_sequence,
+            "rnn": opset5.rnn_sequence,
+        }[op]
         node = make(parameter, *(opset5.constant(each.copy()) for each in others), **attributes)
         model = openvino.Model(node.outputs(), [parameter])
         compiled = core.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
@@ -118,7 +123,7 @@ def test_sums_half_precision_biases_without_rounding(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"W": np.ones((20, 3)), "R": np.ones((20, 5))}, "LSTM"),
+        ({"W": np.ones((10, 3)), "R": np.ones((10, 5))}, "have the shapes"),
         ({"B": np.ones(30)}, "have the shapes"),
         ({"B": None}, "has no B"),
         ({"linear_before_reset": False}, "contradicts"),

@@ -125,9 +125,7 @@ def changed(**tensors):
     "make, message",
     [
         (lambda: nn.GRU(3, 5), r"model\.state_dict\(\)"),
-        (lambda: nn.LSTM(3, 5).state_dict(), "an LSTM"),
-        (lambda: nn.LSTM(3, 6, proj_size=2).state_dict(), "an LSTM"),
-        (lambda: nn.RNN(3, 5).state_dict(), "no GRU"),
+        (lambda: nn.Linear(3, 5).state_dict(), "no GRU"),
         (lambda: changed(bias_hh_l1=None), "lacks.*bias_hh_l1"),
         (lambda: changed(weight_hh_l0_raw=torch.ones(15, 5)), "has.*weight_hh_l0_raw"),
         (

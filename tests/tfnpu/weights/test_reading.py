@@ -16,7 +16,7 @@ def several(tmp_path):
     variables = {
         f"{name}/{variable}": array
         for name, (direction,) in layers.items()
-        for variable, array in zip(ascend.VARIABLES, direction)
+        for variable, array in zip(ascend.LAYERS["gru"].variables, direction)
     }
     np.savez(tmp_path / "several.npz", **variables)
     return tmp_path / "several.npz"

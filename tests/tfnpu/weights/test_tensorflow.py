@@ -327,7 +327,7 @@ def test_checks_sizes_before_reading(trained):
 
 @pytest.mark.parametrize("variant", [{"clip": 1.0}, {"activations": (Activation("relu"),) * 2}])
 def test_refuses_what_a_cell_cannot_hold(tmp_path, variant):
-    with pytest.raises(WeightsError, match="only sigmoid"):
+    with pytest.raises(WeightsError, match=r"only sigmoid|no clip"):
         weights.write(random_gru(**variant), tmp_path / "model.ckpt")
     assert not list(tmp_path.iterdir())
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import os
 import warnings
 from typing import Any, Sequence
 
@@ -16,8 +15,9 @@ from ..loop.arguments import as_sequences
 from ..loop.dynamic_rnn import npu_bidirectional_dynamic_rnn, npu_dynamic_rnn
 from ..validation import whole_number
 from ..weights import cell_layout
-from ..weights.model import GRUWeights
-from ..weights.reading import read
+from ..weights.formats.limits import require_held
+from ..weights.model import GRUWeights, Weights, WeightsError
+from ..weights.reading import read_aloud
 from .keras_arguments import refuse_states_among_inputs, without_keras_arguments
 from .masks import Compaction
 
@@ -113,22 +113,20 @@ class GRU(compat.keras.layers.Layer):
         ]
 
     @classmethod
-    def from_weights(cls, source: GRUWeights | str | os.PathLike[str], **options: Any) -> GRU:
+    def from_weights(cls, source: Any, **options: Any) -> GRU:
         """A built layer that computes what a weights file's GRU does.
 
         Args:
-            source: A file with one GRU, or the result of `tfnpu.weights.read`.
+            source: What `tfnpu.weights.read` returns, or what it takes if that has one GRU.
             **options: The layer's arguments that weights do not decide, such as `return_state`.
 
         Raises:
             WeightsError: If the GRU is not cuDNN's variant, or the file cannot be read.
         """
-        gru = source
-        if not isinstance(gru, GRUWeights):
-            gru = read(gru)
-            for note in gru.notes:
-                warnings.warn(f"{os.fspath(source)}: {note}", stacklevel=2)  # type: ignore[arg-type]
-        gru._require_plain("tfnpu.GRU", reset_after=True)
+        gru = source if isinstance(source, Weights) else read_aloud(source, kind="gru")
+        if gru.kind != "gru":
+            raise WeightsError(f"{gru.name!r} is no GRU. Use tfnpu.layers.from_weights.")
+        require_held(gru, "tfnpu.GRU", "backwards", "widths", reset_after=True)
         layer = cls(gru.units, len(gru.layers), gru.bidirectional, reverse=gru.backwards, **options)
         layer.build((None, None, gru.depth))
         directions = [direction for pair in gru.layers for direction in pair]

@@ -6,7 +6,10 @@ from typing import Sequence
 
 import numpy as np
 
-from .model import Direction, WeightsError
+from .gates import ORDERS, reorder
+from .model import Direction, GRUWeights, WeightsError
+
+_CELL_ORDER = ORDERS["tensorflow"]["gru"]
 
 
 def from_cell(arrays: Sequence[np.ndarray]) -> Direction:
@@ -17,18 +20,20 @@ def from_cell(arrays: Sequence[np.ndarray]) -> Direction:
     if shapes != [*expected, (units,), (units,)]:
         raise WeightsError(f"Arrays of the shapes {shapes} do not make a CudnnCompatibleGRUCell.")
     gate_kernel, gate_bias, input_kernel, state_kernel, input_bias, state_bias = arrays
-    return Direction(
+    stored = Direction(
         np.concatenate([gate_kernel[:depth], input_kernel], 1),
         np.concatenate([gate_kernel[depth:], state_kernel], 1),
         np.concatenate([gate_bias, input_bias]),
         np.concatenate([np.zeros_like(gate_bias), state_bias]),
-    )._swap_gates()
+    )
+    return reorder(stored, _CELL_ORDER, GRUWeights._GATES)
 
 
 def to_cell(direction: Direction) -> list[np.ndarray]:
     """The cell has one bias for each gate, so those are summed. The candidate keeps both."""
     gates = 2 * direction.units
-    input_kernel, state_kernel, input_bias, state_bias = direction._swap_gates()
+    stored = reorder(direction, GRUWeights._GATES, _CELL_ORDER)
+    input_kernel, state_kernel, input_bias, state_bias = stored
     return [
         np.concatenate([input_kernel[:, :gates], state_kernel[:, :gates]]),
         input_bias[:gates] + state_bias[:gates],

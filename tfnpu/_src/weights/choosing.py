@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any, Sequence
 
+from . import unsupported
 from .formats import ascend, cudnn, keras, onnx, openvino, pytorch, tensorflow
 from .model import WeightsError
 
@@ -27,11 +28,29 @@ def for_source(path: Path, name: str | None) -> Any:
     if name is not None:
         return _named(name)
     found = [module for module in FORMATS if module.recognises(path)]
+    if path.is_file() and path.suffix.lower() != ".raw" and ".data-" not in path.name:
+        # Bare numbers may start with any bytes.
+        what = unsupported.impostor(path) or (None if found else unsupported.describe(path))
+        if what:
+            raise WeightsError(f"{str(path)!r} is {what}")
     if len(found) == 1:
         return found[0]
     if path.is_dir():
-        raise WeightsError(f"{str(path)!r} is a folder with no checkpoint. Name a file in it.")
+        raise WeightsError(
+            f"{str(path)!r} is a folder with no checkpoint or model. Name a file in it."
+        )
     raise _unclear(f"the name and contents of {str(path)!r}", "--from", found)
+
+
+def for_object(source: Any, name: str | None) -> Any:
+    # Keras is asked before PyTorch, because on that backend a Keras layer is also a module.
+    for module in FORMATS if name is None else [_named(name)]:
+        if hasattr(module, "recognises_object") and module.recognises_object(source):
+            return module
+    raise WeightsError(
+        f"Cannot read weights from a {type(source).__name__}. Give a path, a Keras layer or model, "
+        "or a PyTorch module or state dict."
+    )
 
 
 def for_target(path: Path, name: str | None) -> Any:

@@ -1,10 +1,10 @@
-"""The framework-neutral form of a GRU, which every format is read into and written from."""
+"""The framework-neutral form of an RNN, which every format is read into and written from."""
 
 from __future__ import annotations
 
 import dataclasses
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Any, Callable, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -57,16 +57,19 @@ class Activation(NamedTuple):
         return cls(name, *values)
 
 
-SIGMOID, TANH = Activation("sigmoid"), Activation("tanh")
+SIGMOID, TANH, RELU = Activation("sigmoid"), Activation("tanh"), Activation("relu")
 
 
 class Direction(NamedTuple):
-    """One layer's weights in one direction. Columns are in the order update, reset, candidate."""
+    """One layer's weights in one direction, with a block of columns for each gate.
 
-    input_kernel: np.ndarray  # [depth, 3 units]
-    state_kernel: np.ndarray  # [units, 3 units]
-    input_bias: np.ndarray  # [3 units]
-    state_bias: np.ndarray  # [3 units]
+    A GRU's three blocks are in the order update, reset, candidate. A plain RNN has one.
+    """
+
+    input_kernel: np.ndarray  # [depth, gates * units]
+    state_kernel: np.ndarray  # [units, gates * units]
+    input_bias: np.ndarray  # [gates * units]
+    state_bias: np.ndarray  # [gates * units]
 
     @property
     def depth(self) -> int:
@@ -76,14 +79,128 @@ class Direction(NamedTuple):
     def units(self) -> int:
         return self.state_kernel.shape[0]
 
-    def _swap_gates(self) -> Direction:
-        """Convert to or from the order reset, update, candidate."""
-        parts = (np.split(array, 3, axis=-1) for array in self)
-        return Direction(*(np.concatenate([b, a, c], axis=-1) for a, b, c in parts))
+
+class LSTMDirection(NamedTuple):
+    """An LSTM's `Direction`. Its blocks are in the order input, forget, candidate, output."""
+
+    input_kernel: np.ndarray  # [depth, 4 units]
+    state_kernel: np.ndarray  # [width, 4 units], where width is the projection's, or else units
+    input_bias: np.ndarray  # [4 units], with any forget bias added in
+    state_bias: np.ndarray  # [4 units]
+    peepholes: np.ndarray | None = None  # [3, units], for the input, forget and output gates
+    projection: np.ndarray | None = None  # [units, width]
+
+    @property
+    def depth(self) -> int:
+        return self.input_kernel.shape[0]
+
+    @property
+    def units(self) -> int:
+        return self.state_kernel.shape[1] // 4
+
+
+class Weights:
+    """What the three kinds share. A setting that a kind lacks reads as its default here."""
+
+    kind: ClassVar[str]  # The key in `KINDS`, and the name of one that has no other
+    _TITLE: ClassVar[str]  # For messages
+    _GATES: ClassVar[str]  # A letter for each block of columns, as in `gates.ORDERS`
+
+    layers: tuple[tuple[Any, ...], ...]
+    activations: tuple[Activation, ...]
+    clip: float | None
+    backwards: bool
+    name: str
+    format: str | None
+    notes: tuple[str, ...]
+    sources: tuple[str, ...]
+    reset_after: bool = False
+    cell_clip: float | None = None
+    projection_clip: float | None = None
+    forget_bias: float | None = None
+
+    def __post_init__(self) -> None:
+        if not self.layers or {len(layer) for layer in self.layers} not in ({1}, {2}):
+            raise WeightsError(
+                f"{self.name!r} needs layers that all have one direction, or all two."
+            )
+        if len(self.activations) != len(type(self).activations):
+            raise WeightsError(f"{self.name!r} needs {len(type(self).activations)} activations.")
+        depth = None
+        for number, layer in enumerate(self.layers):
+            for direction in layer:
+                self._check_shapes(f"Layer {number} of {self.name!r}", direction, layer[0], depth)
+            depth = len(layer) * layer[0].state_kernel.shape[0]
+
+    @property
+    def depth(self) -> int:
+        """The width of the inputs."""
+        return self.layers[0][0].depth
+
+    @property
+    def units(self) -> tuple[int, ...]:
+        """The width of each layer's state. For an LSTM, that is the cell state."""
+        return tuple(layer[0].units for layer in self.layers)
+
+    @property
+    def bidirectional(self) -> bool:
+        return len(self.layers[0]) == 2
+
+    @property
+    def _widths(self) -> tuple[int, ...]:
+        """The width of each layer's outputs in one direction: `units`, unless it projects them."""
+        return tuple(layer[0].state_kernel.shape[0] for layer in self.layers)
+
+    @property
+    def _directions(self) -> list[Any]:
+        return [direction for layer in self.layers for direction in layer]
+
+    @property
+    def _arrays(self) -> list[np.ndarray]:
+        return [array for each in self._directions for array in each if array is not None]
+
+    @property
+    def _variant(self) -> tuple[Any, ...]:
+        """The settings that all layers of a stack share."""
+        clips = self.clip, self.cell_clip, self.projection_clip
+        return (self.kind, self.reset_after, self.activations, *clips)
+
+    def _has(self, part: str) -> bool:
+        """Whether any layer has "peepholes", or a "projection"."""
+        return any(getattr(each, part, None) is not None for each in self._directions)
+
+    def _replace(self, **changes: Any) -> Any:
+        return dataclasses.replace(self, **changes)  # type: ignore[type-var]
+
+    def _map(self, change: Callable[[Any], Any]) -> Any:
+        """A copy in which `change` has made each direction anew."""
+        return self._replace(layers=tuple(tuple(map(change, layer)) for layer in self.layers))
+
+    def _astype(self, dtype: Any) -> Any:
+        return self._map(lambda each: each._make(a if a is None else a.astype(dtype) for a in each))
+
+    def _check_shapes(self, place: str, direction: Any, first: Any, depth: int | None) -> None:
+        shapes = [np.shape(array) for array in direction if array is not None]
+        gates = len(self._GATES)
+        if [len(shape) for shape in shapes[:4]] == [2, 2, 1, 1]:
+            units, width = first.units, first.state_kernel.shape[0]
+            columns = gates * units
+            expected = [(depth or first.depth, columns), (width, columns), (columns,), (columns,)]
+            if units and shapes == expected + self._further_shapes(direction, units, width):
+                return
+        size = f"{gates} units" if gates > 1 else "units"
+        raise WeightsError(
+            f"{place} has arrays of the shapes {shapes}. Those of any {self._TITLE} are [depth, "
+            f"{size}], [units, {size}] and twice [{size}], where depth is the width of "
+            "the layer below."
+        )
+
+    def _further_shapes(self, direction: Any, units: int, width: int) -> list[Any]:
+        return []
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class GRUWeights:
+class GRUWeights(Weights):
     """A GRU of one or more layers, with every setting that affects its outputs.
 
     Attributes:
@@ -102,6 +219,9 @@ class GRUWeights:
         WeightsError: If the arrays do not fit each other.
     """
 
+    kind = "gru"
+    _TITLE, _GATES = "GRU", "zrh"
+
     layers: tuple[tuple[Direction, ...], ...]
     reset_after: bool = True
     activations: tuple[Activation, Activation] = (SIGMOID, TANH)
@@ -112,61 +232,62 @@ class GRUWeights:
     notes: tuple[str, ...] = ()
     sources: tuple[str, ...] = ()
 
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class LSTMWeights(Weights):
+    """An LSTM of one or more layers. The attributes not listed here are those of `GRUWeights`.
+
+    Attributes:
+        layers: Of `LSTMDirection`. A `Direction` is taken as one with only those four arrays.
+        activations: The gates', the candidate's, and the cell state's on its way to the output.
+        clip: The bound on all four pre-activations, peepholes included, as in ONNX. Or None.
+        cell_clip: The bound on the new cell state, as in TensorFlow's LSTMCell. Or None.
+        projection_clip: The bound on the projected output, or None.
+        forget_bias: What the source added to the forget gate at run time, or None if that differed
+            between layers. It is only a record: `input_bias` already includes it.
+    """
+
+    kind = "lstm"
+    _TITLE, _GATES = "LSTM", "ifco"
+
+    layers: tuple[tuple[LSTMDirection, ...], ...]
+    activations: tuple[Activation, Activation, Activation] = (SIGMOID, TANH, TANH)
+    clip: float | None = None
+    cell_clip: float | None = None
+    projection_clip: float | None = None
+    forget_bias: float | None = 0.0
+    backwards: bool = False
+    name: str = "lstm"
+    format: str | None = None
+    notes: tuple[str, ...] = ()
+    sources: tuple[str, ...] = ()
+
     def __post_init__(self) -> None:
-        if not self.layers or {len(layer) for layer in self.layers} not in ({1}, {2}):
-            raise WeightsError(
-                f"{self.name!r} needs layers that all have one direction, or all two."
-            )
-        depth = None
-        for number, layer in enumerate(self.layers):
-            for direction in layer:
-                _check_shapes(f"Layer {number} of {self.name!r}", direction, layer[0], depth)
-            depth = len(layer) * layer[0].units
+        layers = tuple(tuple(LSTMDirection(*each) for each in layer) for layer in self.layers)
+        object.__setattr__(self, "layers", layers)
+        super().__post_init__()
 
-    @property
-    def depth(self) -> int:
-        """The width of the inputs."""
-        return self.layers[0][0].depth
-
-    @property
-    def units(self) -> tuple[int, ...]:
-        """The width of each layer's state."""
-        return tuple(layer[0].units for layer in self.layers)
-
-    @property
-    def bidirectional(self) -> bool:
-        return len(self.layers[0]) == 2
-
-    def _require_plain(self, target: str, reset_after: bool | None = None) -> None:
-        """Raise unless this GRU uses sigmoid and tanh with no clip, which is all `target` has.
-
-        Pass `reset_after` if the target also supports only one reset form.
-        """
-        if reset_after is not None and reset_after != self.reset_after:
-            forms = {True: "after", False: "before"}
-            raise WeightsError(
-                f"{self.name!r} applies its reset gate {forms[self.reset_after]} the state's "
-                f"projection, and {target} applies it {forms[reset_after]}. No weights turn one "
-                "into the other. Keras and ONNX hold both."
-            )
-        if self.activations != (SIGMOID, TANH) or self.clip is not None:
-            gate, candidate = self.activations
-            clip = "" if self.clip is None else f", clipped at {self.clip:g}"
-            raise WeightsError(
-                f"{self.name!r} uses {gate} and {candidate}{clip}, but {target} has only sigmoid "
-                "and tanh, with no clip. ONNX holds both."
-            )
+    def _further_shapes(self, direction: Any, units: int, width: int) -> list[Any]:
+        projects = direction.projection is not None or width != units
+        return [(3, units)] * (direction.peepholes is not None) + [(units, width)] * projects
 
 
-def _check_shapes(place: str, direction: Direction, first: Direction, depth: int | None) -> None:
-    shapes = [np.shape(array) for array in direction]
-    if [len(shape) for shape in shapes] == [2, 2, 1, 1]:
-        units = first.units
-        width = 3 * units
-        expected = [(depth or first.depth, width), (units, width), (width,), (width,)]
-        if units and shapes == expected:
-            return
-    raise WeightsError(
-        f"{place} has arrays of the shapes {shapes}. A GRU's are [depth, 3 units], "
-        "[units, 3 units] and twice [3 units], where depth is the width of the layer below."
-    )
+@dataclasses.dataclass(frozen=True, eq=False)
+class RNNWeights(Weights):
+    """A plain RNN of one or more layers, with one activation. Otherwise like `GRUWeights`."""
+
+    kind = "rnn"
+    _TITLE, _GATES = "plain RNN", "h"
+
+    layers: tuple[tuple[Direction, ...], ...]
+    activations: tuple[Activation] = (TANH,)
+    clip: float | None = None
+    backwards: bool = False
+    name: str = "rnn"
+    format: str | None = None
+    notes: tuple[str, ...] = ()
+    sources: tuple[str, ...] = ()
+
+
+KINDS: dict[str, Any] = {each.kind: each for each in (GRUWeights, LSTMWeights, RNNWeights)}
+KINDS_BY_GATES: dict[float, Any] = {len(each._GATES): each for each in KINDS.values()}

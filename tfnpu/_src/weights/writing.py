@@ -1,4 +1,4 @@
-"""Write a GRU in any format, so that either all of its files appear or none does."""
+"""Write an RNN in any format, so that either all of its files appear or none does."""
 
 from __future__ import annotations
 
@@ -10,30 +10,30 @@ from pathlib import Path
 from typing import Any
 
 from . import choosing
-from .model import GRUWeights, WeightsError
+from .model import Weights, WeightsError
 from .options import Options
 
 _CHECKPOINT_PART = re.compile(r"\.(index|meta|data-\d+-of-\d+)$")
 
 
 def write(
-    gru: GRUWeights,
+    gru: Weights,
     path: str | os.PathLike[str],
     *,
     format: str | None = None,
     force: bool = False,
     **options: Any,
 ) -> list[str]:
-    """Write `gru`, and return notes on what the new file does not record.
+    """Write `gru`, which may be of any kind, and return notes on what the new file does not record.
 
     Args:
         path: A file, or a TensorFlow checkpoint's prefix, in a folder that exists.
         format: The format's name, where the ending of `path` does not tell it.
         force: Whether to replace an existing file. The one that `gru` was read from never is.
-        **options: Choices that the format leaves open, such as `scope` or `gate_order`.
+        **options: Choices that the format leaves open, such as `scope` or `forget_bias`.
 
     Raises:
-        WeightsError: If the format cannot hold this GRU, or writing fails. Nothing is written.
+        WeightsError: If the format cannot hold these weights, or writing fails. Nothing is written.
     """
     target, stated = Path(path), Options(**options)
     if os.fspath(path).endswith(("/", os.sep)):  # Path drops the slash.
@@ -61,14 +61,14 @@ def write(
     return list(notes)
 
 
-def _check_destination(file: Path, gru: GRUWeights, force: bool) -> None:
+def _check_destination(file: Path, weights: Weights, force: bool) -> None:
     if not os.path.lexists(file):
         return
     if file.is_dir() or (file.exists() and not file.is_file()):
         raise WeightsError(f"{str(file)!r} is a folder or a device. Name a file to write.")
-    if any(_belongs_to(file, source) for source in gru.sources):
+    if any(_belongs_to(file, source) for source in weights.sources):
         raise WeightsError(
-            f"{str(file)!r} is part of the source, which may hold more than this GRU and is "
+            f"{str(file)!r} is part of the source, which may hold more than these weights and is "
             "never replaced. Choose another target."
         )
     if not force:

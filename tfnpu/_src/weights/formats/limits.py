@@ -1,18 +1,60 @@
-"""Checks with which a writer refuses a GRU that its format cannot hold."""
+"""The check with which a target refuses, by name, what it cannot hold."""
 
 from __future__ import annotations
 
-from ..model import GRUWeights, WeightsError
+from typing import Iterator
+
+from ..model import Weights, WeightsError
 
 
-def require_forward(gru: GRUWeights, target: str) -> None:
-    if gru.backwards:
-        raise WeightsError(f"{gru.name!r} runs backwards, which {target} cannot. ONNX can.")
+def require_held(
+    weights: Weights, target: str, *holds: str, reset_after: bool | None = None
+) -> None:
+    """Raise if `weights` have anything beyond a default cell that is not listed in `holds`.
 
-
-def require_one_width(gru: GRUWeights, target: str) -> None:
-    if len(set(gru.units)) > 1:
+    Args:
+        target: What the message calls it, such as "nn.LSTM".
+        holds: Any of "activations", "clip", "cell_clip", "projection_clip", "peepholes",
+            "projection", "backwards" and "widths" (layers of different sizes).
+        reset_after: The target's reset form for a GRU, if it has only one.
+    """
+    if weights.kind == "gru" and reset_after not in (None, weights.reset_after):
+        own, other = ("after", "before") if weights.reset_after else ("before", "after")
         raise WeightsError(
-            f"The layers of {gru.name!r} have {gru.units} units, but those of {target} are all "
-            "equally wide. Keras and ONNX hold such a stack."
+            f"{weights.name!r} applies its reset gate {own} the state's projection, and {target} "
+            f"applies it {other}. No weights turn one into the other. Keras and ONNX hold both."
         )
+    refusals = [refusal for feature, refusal in _features(weights, target) if feature not in holds]
+    if refusals:
+        raise WeightsError(" ".join(f"{weights.name!r} {refusal}" for refusal in refusals))
+
+
+def _features(weights: Weights, target: str) -> Iterator[tuple[str, str]]:
+    """Each feature that `weights` use, with the words for a target that lacks it."""
+    defaults = type(weights).activations
+    if tuple(weights.activations) != defaults:
+        used, plain = (
+            " and ".join(map(str, dict.fromkeys(each))) for each in (weights.activations, defaults)
+        )
+        yield "activations", f"uses {used}, but {target} has only {plain}. ONNX holds them."
+    for feature, what, holder in [
+        ("clip", "pre-activations", "ONNX"),
+        ("cell_clip", "cell state", "TensorFlow's LSTMCell"),
+        ("projection_clip", "projection", "TensorFlow's LSTMCell"),
+    ]:
+        bound = getattr(weights, feature)
+        if bound is not None:
+            has = f"has its {what} clipped at {bound:g}"
+            yield feature, f"{has}, but {target} has no {feature}. {holder} holds it."
+    if weights._has("peepholes"):
+        holders = "TensorFlow, ONNX and tfnpu.layers.from_weights"
+        yield "peepholes", f"has peepholes, which {target} lacks. {holders} hold them."
+    if weights._has("projection"):
+        holders = "TensorFlow, PyTorch and tfnpu.layers.from_weights"
+        yield "projection", f"has a projection, which {target} lacks. {holders} hold it."
+    if weights.backwards:
+        yield "backwards", f"runs backwards, which {target} cannot. ONNX can."
+    if len(set(zip(weights.units, weights._widths))) > 1:
+        sizes = weights.units if len(set(weights.units)) > 1 else weights._widths
+        has = f"has layers of {sizes} units, but those of {target} are all equally wide"
+        yield "widths", f"{has}. Keras and ONNX hold such a stack."

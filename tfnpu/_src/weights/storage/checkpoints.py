@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import functools
 import operator
+import os
 import re
 from pathlib import Path
-from typing import Mapping
+from typing import Any, Mapping
 
 import numpy as np
 import tensorflow as tf
@@ -14,6 +15,7 @@ import tensorflow as tf
 from ..model import WeightsError
 
 _PART = re.compile(r"\.(index|meta|data-\d+-of-(?P<shards>\d+))$")
+_TABLE_END = bytes.fromhex("57fb808b247547db")  # An index and a one-file checkpoint both end so.
 
 
 def is_checkpoint(path: Path) -> bool:
@@ -21,7 +23,7 @@ def is_checkpoint(path: Path) -> bool:
     if path.is_dir():
         return (path / "checkpoint").is_file()
     if path.is_file():
-        return path.name == "checkpoint" or _PART.search(path.name) is not None
+        return path.name == "checkpoint" or _PART.search(path.name) is not None or _is_v1(path)
     return bool(_parts(path))
 
 
@@ -55,14 +57,20 @@ class Checkpoint:
         self._unread_bytes -= functools.reduce(operator.mul, self.shapes[name], dtype.size)
         if self._unread_bytes < 0:
             raise self._damaged(f"its data files are too small to hold {name!r}")
+        array = self.stored(name)
+        return array.astype(np.float32) if dtype == tf.bfloat16 else array
+
+    def stored(self, name: str) -> Any:
+        """A value of any type, as it is."""
         try:
-            array = self._reader.get_tensor(name)
+            return self._reader.get_tensor(name)
         except (tf.errors.OpError, RuntimeError, ValueError, IndexError) as error:
             raise self._damaged(f"{name!r}: {error}") from error
-        return array.astype(np.float32) if dtype == tf.bfloat16 else array
 
     def _shards(self) -> list[Path]:
         parts = _parts(self.prefix)
+        if Path(f"{self.prefix}.index") not in parts and _is_v1(self.prefix):
+            return [self.prefix] * 2  # It may store a float16 in a single byte.
         counts = {int(count) for count in parts.values() if count}
         if not any(part.suffix == ".index" for part in parts):
             raise self._missing(".index")
@@ -107,6 +115,15 @@ def write_variables(path: Path, variables: Mapping[str, np.ndarray]) -> None:
                 session.run(save, {s.name: a for s, a in zip(slots, variables.values())})
             except tf.errors.OpError as error:
                 raise WeightsError(f"The checkpoint was not written: {error.message}") from error
+
+
+def _is_v1(path: Path) -> bool:
+    """Whether this is a whole checkpoint in one file, as TensorFlow wrote them before 0.12."""
+    if not path.is_file() or path.stat().st_size < len(_TABLE_END):
+        return False
+    with path.open("rb") as file:
+        file.seek(-len(_TABLE_END), os.SEEK_END)
+        return file.read() == _TABLE_END
 
 
 def _parts(prefix: Path) -> dict[Path, str | None]:

@@ -11,7 +11,7 @@ from typing import Any, Iterable, Mapping, Sequence
 
 import numpy as np
 
-from ..model import WeightsError
+from ..model import KINDS, WeightsError
 
 # Trained weights hardly compress. A small archive is exempt, as it may well hold only zeros.
 _MAX_EXPANSION = 100
@@ -41,7 +41,7 @@ def nothing_found(path: Path, wanted: str) -> WeightsError:
             f"{str(path)!r} is cut off, or is no .npz file of arrays. Copy or save it again."
         )
     listing = ", ".join(map(repr, present[:8])) + (", ..." if len(present) > 8 else "")
-    return WeightsError(f"{str(path)!r} holds {listing}, but a GRU needs {wanted}.")
+    return WeightsError(f"{str(path)!r} holds {listing}, but an RNN needs {wanted}.")
 
 
 def load_npz(path: Path, wanted: Iterable[str]) -> dict[str, np.ndarray]:
@@ -61,12 +61,12 @@ def load_npz(path: Path, wanted: Iterable[str]) -> dict[str, np.ndarray]:
 def load_groups(
     path: Path, prefixes: Sequence[str], leaves: Sequence[str]
 ) -> dict[str, dict[str, np.ndarray]]:
-    """The arrays called `prefix + leaf`, grouped into one GRU for each prefix."""
+    """The arrays called `prefix + leaf`, grouped by prefix. No prefix gives the name ""."""
     loaded = load_npz(path, (prefix + leaf for prefix in prefixes for leaf in leaves))
     groups = {}
     for prefix in prefixes:
         present = (leaf for leaf in leaves if prefix + leaf in loaded)
-        name = prefix[:-1] or ("/" if "gru/" in prefixes else "gru")
+        name = prefix[:-1] or ("/" if any(f"{kind}/" in prefixes for kind in KINDS) else "")
         groups[name] = {leaf: loaded[prefix + leaf] for leaf in present}
     return groups
 

@@ -1,8 +1,9 @@
-"""Finds the config and the GRU cells in a Keras file, without trusting its links or sizes."""
+"""Finds the config and the cells in a Keras file, without trusting its links or sizes."""
 
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
 import re
 import shutil
@@ -10,14 +11,18 @@ import tempfile
 import zipfile
 import zlib
 from pathlib import Path
-from typing import IO, Any, Iterator
+from typing import IO, Any, Callable, Iterator
 
 import numpy as np
 
 from ...model import WeightsError
 from ...storage.budget import Budget
 from ...storage.libraries import require
-from .cells import Cell, Layout, has_gates, layout_of, to_direction
+from .cells import Group, layout_of
+from .saved import Paths, Saved
+from .weight_names import cells_among
+
+WEIGHTS, CONFIG, _METADATA = "model.weights.h5", "config.json", "metadata.json"
 
 # The errors that a damaged file causes in zipfile, json and h5py, or in our walk over its config.
 _DAMAGE = (
@@ -34,40 +39,22 @@ _DAMAGE = (
 _BUILT_IN_FILTERS = {1, 2, 3}  # gzip, shuffle and checksum. HDF5 looks for a plugin for others.
 
 
-class KerasFile:
-    """The model's config and the GRU cells that a Keras file holds.
-
-    Attributes:
-        config: The model's config, or None in a file of weights only.
-        old_layout: True for a plain `.h5` file, where each top-level layer has one flat list of
-            named weights. `.keras` and `.weights.h5` files have the new layout: each object has
-            an HDF5 group, whose path is made of attribute names and class names.
-        cells: The GRU cells. In the old layout they are in the order of the stored weights, and
-            a cell's path is its layer's name followed by the scope of its weights.
-    """
-
-    def __init__(self, root: Any, config: Any, version: str | None, budget: Budget) -> None:
+class _Reader:
+    def __init__(self, budget: Budget) -> None:
         self._h5py, self._budget = require("h5py", "keras"), budget
+
+    def saved(self, root: Any, config: Any, version: str | None) -> Saved:
         if "model_config" in root.attrs:
             config = json.loads(_text(root.attrs["model_config"]))
+        if "keras_version" in root.attrs:
             version = _text(root.attrs["keras_version"])
         if "model_weights" in list(root):
             root = self._member(root, "model_weights")
-        self.config = config
-        self.keras_3 = version is not None and int(version.split(".")[0]) >= 3
-        self.old_layout = "layer_names" in root.attrs or "layer_names0" in root.attrs
-        self.has_lstm = False
-        self.cells: list[Cell] = []
-        for path, datasets in (self._old_weight_groups if self.old_layout else self._weight_groups)(
-            root
-        ):
-            shapes = [dataset.shape for dataset in datasets]
-            self.has_lstm |= has_gates(shapes, 4)
-            layout = layout_of(shapes)
-            if layout is not None:
-                self.cells.append(self._cell(path, layout, datasets))
+        if "layer_names" in root.attrs or "layer_names0" in root.attrs:
+            return Saved(list(self._old_weight_groups(root)), Paths.SCOPES, config, version)
+        return Saved(list(self._weight_groups(root)), Paths.CLASSES, config, version)
 
-    def _weight_groups(self, root: Any) -> Iterator[tuple[tuple[str, ...], list[Any]]]:
+    def _weight_groups(self, root: Any) -> Iterator[Group]:
         names: list[str] = []
         root.visit(names.append)  # This follows no soft or external link.
         for name in names:
@@ -78,24 +65,31 @@ class KerasFile:
             if last == "vars" and "optimizer" not in path:
                 group = root[name]
                 if set(group) == {str(index) for index in range(len(group))}:
-                    yield tuple(path), [self._member(group, str(i)) for i in range(len(group))]
+                    arrays = [[self._member(group, str(i))] for i in range(len(group))]
+                    found = self._group(tuple(path), arrays)
+                    # Many a layer has arrays that are shaped like a plain RNN's.
+                    is_cell = any(part in ("cell", "cells") for part in path[-2:])
+                    if is_cell or (layout_of(found.shapes) or ["rnn"])[0] != "rnn":
+                        yield found
 
-    def _old_weight_groups(self, root: Any) -> Iterator[tuple[tuple[str, ...], list[Any]]]:
+    def _old_weight_groups(self, root: Any) -> Iterator[Group]:
         for layer in _names(root, "layer_names"):
             group = self._member(root, layer)
-            names = _names(group, "weight_names")
-            roles = [re.sub(r"(_\d+)?(:\d+)?$", "", name) for name in names]
-            for start, role in enumerate(roles):
-                ours = re.fullmatch(r"(.*?)/?gates[/_]kernel", role)
-                scope = role[: -len("kernel")]
-                if ours:
-                    scope, count = ours.group(1), 6
-                elif roles[start : start + 2] == [scope + "kernel", scope + "recurrent_kernel"]:
-                    count = 3 if roles[start + 2 : start + 3] == [scope + "bias"] else 2
-                else:
-                    continue
-                datasets = [self._member(group, name) for name in names[start : start + count]]
-                yield (layer, *filter(None, scope.split("/"))), datasets
+            for named in cells_among(_names(group, "weight_names")):
+                arrays = [[self._member(group, name) for name in blocks] for blocks in named.arrays]
+                path = (layer, *filter(None, named.scope.split("/")))
+                yield self._group(path, arrays)._replace(keras_1=named.keras_1)
+
+    def _group(self, path: tuple[str, ...], arrays: list[list[Any]]) -> Group:
+        """Each of `arrays` is a list of datasets, which are its blocks of columns."""
+        shapes = [
+            (*blocks[0].shape[:-1], *(size * len(blocks) for size in blocks[0].shape[-1:]))
+            for blocks in arrays
+        ]
+        return Group(path, shapes, functools.partial(self._joined, arrays))
+
+    def _joined(self, arrays: list[list[Any]]) -> list[np.ndarray]:
+        return [np.concatenate(list(map(self._array, blocks)), -1) for blocks in arrays]
 
     def _member(self, group: Any, name: str) -> Any:
         for part in filter(None, name.split("/")):
@@ -107,9 +101,6 @@ class KerasFile:
                 )
             group = group[part]
         return group
-
-    def _cell(self, path: tuple[str, ...], layout: Layout, datasets: list[Any]) -> Cell:
-        return Cell(path, layout, to_direction(layout, [self._array(each) for each in datasets]))
 
     def _array(self, dataset: Any) -> np.ndarray:
         storage = dataset.id.get_create_plist()
@@ -132,25 +123,27 @@ class KerasFile:
 
 
 @contextlib.contextmanager
-def open_keras_file(path: Path) -> Iterator[KerasFile]:
+def open_keras_file(path: Path) -> Iterator[Saved]:
     """Open a file. Errors in the `with` block, such as from a bad config, also count as damage."""
     h5py = require("h5py", "keras")
     shard = re.fullmatch(r"(.*)_\d{5}\.weights\.h5", path.name)
     if shard and path.with_name(f"{shard.group(1)}.weights.json").exists():
         raise WeightsError(
-            f"{str(path)!r} is one shard, and may hold only part of a GRU. Save the weights "
+            f"{str(path)!r} is one shard, and may hold only part of an RNN. Save the weights "
             "without `max_shard_size`."
         )
     try:
         with contextlib.ExitStack() as stack:
             config, version = None, None
             source: Any = path
-            if not h5py.is_hdf5(str(path)):
+            if path.is_dir():
+                source = path = path / WEIGHTS
+                config, version = _described(lambda name: path.with_name(name).read_bytes())
+            elif not h5py.is_hdf5(str(path)):
                 source = stack.enter_context(tempfile.TemporaryFile())
                 config, version = _unpack(path, source)
-            yield KerasFile(
-                stack.enter_context(h5py.File(source, "r")), config, version, Budget(path)
-            )
+            root = stack.enter_context(h5py.File(source, "r"))
+            yield _Reader(Budget(path)).saved(root, config, version)
     except WeightsError:
         raise
     except _DAMAGE as error:
@@ -172,12 +165,13 @@ def _unpack(path: Path, weights: IO[bytes]) -> tuple[Any, str]:
             budget.spend(name, [archive.getinfo(name).file_size], 1)
             return archive.open(name)
 
-        def parse(name: str) -> Any:
-            # Without a length, zipfile may decompress more than the size that the member claims.
-            return json.loads(member(name).read(archive.getinfo(name).file_size))
+        shutil.copyfileobj(member(WEIGHTS), weights)
+        # Without a length, zipfile may decompress more than the size that the member claims.
+        return _described(lambda name: member(name).read(archive.getinfo(name).file_size))
 
-        shutil.copyfileobj(member("model.weights.h5"), weights)
-        return parse("config.json"), parse("metadata.json")["keras_version"]
+
+def _described(content: Callable[[str], bytes]) -> tuple[Any, str]:
+    return json.loads(content(CONFIG)), json.loads(content(_METADATA))["keras_version"]
 
 
 def _names(group: Any, attribute: str) -> list[str]:

@@ -1,52 +1,65 @@
-"""Reads the GRUs that no config describes: in files of weights only, and in custom layers."""
+"""Reads the RNNs that no config describes: in files of weights only, and in custom layers."""
 
 from __future__ import annotations
 
 import collections
-import dataclasses
 import re
 
-from ...model import Activation, GRUWeights
-from ...options import Options
+from ...model import KINDS, Weights
+from ...options import TANH_ASSUMED, Options
+from .activations import activations_by_name
 from .cells import Cell, Layout
+from .saved import Saved
 
 _WIRING = (
-    "No config describes this GRU, so its direction, its initial state and its links to other "
-    "layers are unknown. A whole Sequential or functional model, from model.save(), records them."
+    "No config describes this {}, so its direction, its initial state and its links to other "
+    "layers are unknown, and it is taken for Keras's own cell. A whole Sequential or functional "
+    "model, from model.save(), records them."
 )
-_ACTIVATIONS = (
+ACTIVATIONS_NOTE = (
     "Its activations are not recorded: sigmoid and tanh are assumed unless you give --activations. "
-    "Before TensorFlow 2, Keras's GRU had hardsigmoid(0.2, 0.5) gates by default."
+    "Before TensorFlow 2, Keras's GRU and LSTM had hardsigmoid(0.2, 0.5) gates by default."
+)
+_OLD_ACTIVATIONS = (
+    "Its activations are not recorded: hardsigmoid(0.2, 0.5) and tanh, the defaults of the old "
+    "Keras that saved it, are assumed unless you give --activations."
 )
 _RESET = "Without biases the reset form is not recorded: reset_after=True is assumed."
 _MERGE = "Bidirectional's merge_mode is not recorded: 'concat' is assumed."
 _STACK = "Its cells are assumed to feed each other, as in tfnpu.GRU and StackedRNNCells."
 
 
-def read(cells: list[Cell], options: Options) -> list[GRUWeights]:
+def read(saved: Saved, cells: list[Cell], options: Options) -> list[Weights]:
     groups: dict[tuple[str, ...], list[Cell]] = collections.defaultdict(list)
     for cell in cells:
         groups[_owner(cell)].append(cell)
-    grus = []
+    rnns = []
     for owner, group in groups.items():
         joined = _as_bidirectional(owner, group) or _as_stack(owner, group, options.bidirectional)
-        grus += [joined] if joined else [_gru(cell.path, [[cell]]) for cell in group]
-    if options.activations is not None:
-        grus = [_with_activations(gru, options.activations) for gru in grus]
+        parts = [(joined, group[0])] if joined else [(_rnn(c.path, [[c]]), c) for c in group]
+        rnns += [_with_activations(rnn, cell, saved, options) for rnn, cell in parts]
     # In old files several cells can have the same scope, so make the names unique.
     seen: collections.Counter[str] = collections.Counter()
-    for index, gru in enumerate(grus):
-        if seen[gru.name]:
-            grus[index] = dataclasses.replace(gru, name=f"{gru.name}:{seen[gru.name]}")
-        seen[gru.name] += 1
-    return grus
+    for index, rnn in enumerate(rnns):
+        if seen[rnn.name]:
+            rnns[index] = rnn._replace(name=f"{rnn.name}:{seen[rnn.name]}")
+        seen[rnn.name] += 1
+    return rnns
 
 
-def _with_activations(gru: GRUWeights, activations: tuple[Activation, Activation]) -> GRUWeights:
-    if _ACTIVATIONS not in gru.notes:  # This kind of cell always uses sigmoid and tanh.
-        return gru
-    notes = tuple(note for note in gru.notes if note != _ACTIVATIONS)
-    return dataclasses.replace(gru, activations=activations, notes=notes)
+def _with_activations(rnn: Weights, cell: Cell, saved: Saved, options: Options) -> Weights:
+    if cell.layout in (Layout.CUDNN, Layout.TFNPU):  # These always use sigmoid and tanh.
+        return rnn
+    note = TANH_ASSUMED if rnn.kind == "rnn" else ACTIVATIONS_NOTE
+    if options.activations is not None:
+        return rnn._replace(activations=options.activations_of(rnn.kind))
+    # The default changed in Keras 2.3. Versions that end in "-tf" were used on both sides of that.
+    # A GRU from such a file has always been read with sigmoid gates, and programs may rely on it.
+    before_2_3 = re.fullmatch(r"(1\.\d+|2\.[0-2])\.\d+", saved.version or "")
+    if rnn.kind != "rnn" and (cell.keras_1 or (before_2_3 and rnn.kind == "lstm")):
+        gates = activations_by_name(keras_3=False)["hard_sigmoid"]
+        note, rnn = _OLD_ACTIVATIONS, rnn._replace(activations=(gates, *rnn.activations[1:]))
+    return rnn._replace(notes=(*rnn.notes, note))
 
 
 def _side(cell: Cell) -> tuple[int, str] | None:
@@ -69,17 +82,17 @@ def _owner(cell: Cell) -> tuple[str, ...]:
     return cell.path
 
 
-def _as_bidirectional(owner: tuple[str, ...], cells: list[Cell]) -> GRUWeights | None:
+def _as_bidirectional(owner: tuple[str, ...], cells: list[Cell]) -> Weights | None:
     sides = {side[1]: cell for cell in cells for side in [_side(cell)] if side}
-    kinds = {(cell.layout, cell.weights.depth, cell.weights.units) for cell in cells}
+    kinds = {(cell.layout, cell.weights.depth, cell.weights.state_kernel.shape) for cell in cells}
     if len(cells) == len(sides) == 2 and len(kinds) == 1 and owner[-1:] != ("cells",):
-        return _gru(owner, [[sides["forward"], sides["backward"]]], _MERGE)
+        return _rnn(owner, [[sides["forward"], sides["backward"]]], _MERGE)
     return None
 
 
 def _as_stack(
     owner: tuple[str, ...], cells: list[Cell], bidirectional: bool | None
-) -> GRUWeights | None:
+) -> Weights | None:
     """Join the cells of a tfnpu.GRU, unless their shapes fit both one direction and two."""
     if owner[-1:] != ("cells",) or {cell.layout for cell in cells} != {Layout.TFNPU}:
         return None
@@ -94,7 +107,7 @@ def _as_stack(
     counts = (1, 2) if bidirectional is None else (1 + bidirectional,)
     readings = [[cells[i : i + count] for i in range(0, len(cells), count)] for count in counts]
     fits = [layers for count, layers in zip(counts, readings) if _fits(layers, count)]
-    return _gru(owner[:-1], fits[0], _STACK) if len(fits) == 1 else None
+    return _rnn(owner[:-1], fits[0], _STACK) if len(fits) == 1 else None
 
 
 def _position(cell: Cell) -> tuple[int, bool]:
@@ -113,17 +126,17 @@ def _fits(layers: list[list[Cell]], directions: int) -> bool:
     return True
 
 
-def _gru(path: tuple[str, ...], layers: list[list[Cell]], *notes: str) -> GRUWeights:
-    layout = layers[0][0].layout
-    if layout not in (Layout.CUDNN, Layout.TFNPU):
-        notes += (_ACTIVATIONS,)
-    if layout is Layout.NO_BIAS:
-        notes += (_RESET,)
+def _rnn(path: tuple[str, ...], layers: list[list[Cell]], *notes: str) -> Weights:
+    first = layers[0][0]
+    kind, settings = KINDS[first.kind], {}
+    if first.kind == "gru":
+        settings["reset_after"] = first.layout is not Layout.ONE_BIAS
+        notes += (_RESET,) * (first.layout is Layout.NO_BIAS)
     if path[1:2] == path[:1]:
         path = path[1:]
-    return GRUWeights(
+    return kind(
         tuple(tuple(cell.weights for cell in layer) for layer in layers),
-        reset_after=layout is not Layout.RESET_BEFORE,
-        name="/".join(part for part in path if part not in ("layers", "cell")) or "gru",
-        notes=(_WIRING, *notes),
+        **settings,
+        name="/".join(part for part in path if part not in ("layers", "cell")) or first.kind,
+        notes=(_WIRING.format(kind._TITLE), *notes),
     )

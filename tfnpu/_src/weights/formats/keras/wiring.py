@@ -16,8 +16,8 @@ _MAY_DIFFER = {"inputs", "initial_state", "mask", "training"}
 
 MASK_NOTE = (
     "The model uses a mask, and the file does not record whether the upper layers received it: "
-    "some releases of Keras 3 drop it after a GRU, or when a GRU is given an initial state. In "
-    "this stack every layer skips masked steps. To mask only some, run the layers one by one."
+    "some releases of Keras 3 drop it after a recurrent layer, or when one has an initial state. "
+    "In this stack every layer skips masked steps. To mask only some, run the layers one by one."
 )
 
 
@@ -86,7 +86,7 @@ class Wiring:
         return self._keras_3 and self._masked and mask is None
 
     def call_notes(self, name: str, full_name: str) -> Iterator[str]:
-        """Notes for every GRU inside the layer or nested model `name`."""
+        """Notes for every RNN inside the layer or nested model `name`."""
         if len(self._calls[name]) > 1:
             yield (
                 f"The model calls {full_name!r} {len(self._calls[name])} times, with the same "

@@ -1,4 +1,4 @@
-"""ONNX models with GRU nodes."""
+"""ONNX models with GRU, LSTM and RNN nodes."""
 
 from __future__ import annotations
 

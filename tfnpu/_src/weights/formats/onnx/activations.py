@@ -1,4 +1,4 @@
-"""The activations of an ONNX GRU node.
+"""The activations of an ONNX GRU, LSTM or RNN node.
 
 The node has one list of alphas and one of betas. Each activation that needs one takes the next.
 """
@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ...model import Activation, GRUWeights, WeightsError
+from ...model import Activation, Weights, WeightsError
 
 # Each activation's default alpha and beta. None means that the spec has none or runtimes disagree.
 _DEFAULTS: dict[str, tuple[float | None, ...]] = {
@@ -31,10 +31,12 @@ _PARAMETERS = ("activation_alpha", "activation_beta")
 
 
 def from_attributes(
-    name: str, attributes: dict[str, Any], directions: int
-) -> tuple[tuple[Activation, Activation], list[str]]:
-    """A node's two activations, and notes on them."""
-    names = attributes.get("activations") or [b"Sigmoid", b"Tanh"] * directions
+    name: str, attributes: dict[str, Any], directions: int, usual: tuple[Activation, ...]
+) -> tuple[tuple[Activation, ...], list[str]]:
+    """The activations of one direction of a node, and notes on them."""
+    names = attributes.get("activations") or [each.name.encode() for each in usual] * directions
+    if len(usual) == 1:
+        names = names[:directions]  # An RNN node's default list has two even for one direction.
     queues = [[unrounded(value) for value in attributes.get(key, ())] for key in _PARAMETERS]
     activations = []
     for kind in (text.decode().lower() for text in names):
@@ -46,27 +48,28 @@ def from_attributes(
                 "default. Set activation_alpha and activation_beta on the node."
             )
         activations.append(Activation(kind, *values))
-    if len(activations) != 2 * directions or activations != activations[:2] * directions:
+    count = len(usual)
+    if len(activations) != count * directions or activations != activations[:count] * directions:
         raise WeightsError(
-            f"{name!r} has the activations {', '.join(map(str, activations))}. A GRU here has "
-            "two, the same in each direction. Export each direction as a node of its own."
+            f"{name!r} has the activations {', '.join(map(str, activations))}. It needs "
+            f"{count}, the same in each direction. Export each direction as a node of its own."
         )
     unused = (
         "The node has more alphas or betas than its activations take. They are consumed in turn, "
         "as in ONNX Runtime, and the rest ignored."
     )
-    return (activations[0], activations[1]), [unused] if any(queues) else []
+    return tuple(activations[:count]), [unused] if any(queues) else []
 
 
-def to_attributes(gru: GRUWeights) -> dict[str, Any]:
+def to_attributes(rnn: Weights) -> dict[str, Any]:
     attributes: dict[str, Any] = {"activations": []}
-    for activation in gru.activations * len(gru.layers[0]):
-        spelling = _spelling(gru.name, activation.name)
+    for activation in rnn.activations * len(rnn.layers[0]):
+        spelling = _spelling(rnn.name, activation.name)
         attributes["activations"].append(spelling)
         for key, given, default in zip(_PARAMETERS, activation[1:], _DEFAULTS[spelling]):
             value = default if given is None else given
             if value is None:
-                raise WeightsError(f"{gru.name!r} uses {activation}, which needs an {key}.")
+                raise WeightsError(f"{rnn.name!r} uses {activation}, which needs an {key}.")
             attributes.setdefault(key, []).append(float(value))
     return attributes
 

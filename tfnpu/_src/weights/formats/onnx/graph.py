@@ -26,6 +26,11 @@ def _reshape(x: np.ndarray, shape: Any, allowzero: int = 0) -> Any:
     return x.reshape([size if size or allowzero else x.shape[n] for n, size in enumerate(shape)])
 
 
+def _cast(x: np.ndarray, to: int, **_: Any) -> Any:
+    cast = x.astype(require("onnx", "onnx").helper.tensor_dtype_to_np_dtype(to))
+    return cast.astype(np.float32) if cast.dtype.name == "bfloat16" else cast
+
+
 # Ops that only rearrange a tensor. Their parameters are named and ordered so that each works both
 # as an attribute, in old opsets, and as an input, in later ones.
 LAYOUT_OPS: dict[str, Callable[..., Any]] = {
@@ -37,10 +42,12 @@ LAYOUT_OPS: dict[str, Callable[..., Any]] = {
 }
 _FOLDED_OPS: dict[str, Callable[..., Any]] = {
     **LAYOUT_OPS,
+    "Cast": _cast,
+    "CastLike": lambda x, like, **_: x.astype(like.dtype),
     "Concat": lambda *parts, axis: np.concatenate(parts, axis),
     "Slice": _slice,
 }
-COPYING_OPS = {*_FOLDED_OPS, "Cast", "Expand", "Gather", "Split", "Tile"}
+COPYING_OPS = {*_FOLDED_OPS, "Expand", "Gather", "Split", "Tile"}
 
 
 class NotConstant(Exception):
@@ -76,7 +83,7 @@ class Graph:
         self._bytes_taken = 0
 
     def constant(self, name: str) -> np.ndarray:
-        """A stored value, or one that is only cut, joined and rearranged from stored ones."""
+        """A stored value, or one that is only cast, cut, joined and rearranged from stored ones."""
         if name not in self._values:
             self._values[name] = self._compute(name)
         return self._values[name]
@@ -100,7 +107,7 @@ class Graph:
         return name, nodes[::-1]
 
     def feeds(self, lower: Any, upper: Any, directions: int, units: int) -> bool:
-        """Whether one GRU node reads just the other's outputs, with the directions joined.
+        """Whether one recurrent node reads just the other's outputs, with the directions joined.
 
         We run the ops between the two nodes on an array of distinct numbers, and check that each
         number arrives in the right place. The array has the steps and batch size that the graph
@@ -141,7 +148,7 @@ class Graph:
             return self._load(value) if kind == "value" else np.array(value)
         if op_of(node) not in _FOLDED_OPS:
             raise NotConstant(f"a {op_of(node)!r} node")
-        if op_of(node) in ("Concat", "Reshape"):  # The others never copy.
+        if op_of(node) in ("Cast", "CastLike", "Concat", "Reshape"):  # The others never copy.
             self._take(sum(self.constant(source).nbytes for source in node.input if source))
         return self._apply(node, {})
 

@@ -1,4 +1,4 @@
-"""How the values of an ONNX graph connect its GRU nodes: sequences, lengths and initial states."""
+"""How the values of an ONNX graph connect its recurrent nodes: sequences, lengths and states."""
 
 from __future__ import annotations
 
@@ -7,7 +7,8 @@ from typing import Any, Iterator, Sequence
 
 from .graph import COPYING_OPS, LAYOUT_OPS, Graph, NotConstant, attributes_of, input_of, op_of
 
-_LENGTHS, _INITIAL_STATE = 4, 5  # Positions among a GRU node's inputs
+# Positions among a node's inputs. Only an LSTM has the second state.
+_LENGTHS, _INITIAL_STATES = 4, slice(5, 7)
 # Exporters size a state of zeros from the layer's input, which uses none of the input's values.
 _SHAPE_OPS = ("Shape", "Size")
 
@@ -30,12 +31,12 @@ class Wiring:
             and not any(attributes_of(each).get("layout") for each in (top, node))
             and self._lengths(top) == self._lengths(node)
             and self._graph.feeds(top, node, directions, units)
-            and self._upstream(input_of(node, _INITIAL_STATE)).isdisjoint(outputs)
+            and self._upstream(node.input[_INITIAL_STATES]).isdisjoint(outputs)
         )
 
     def state_notes(self, node: Any, name: str) -> Iterator[str]:
         """Notes on an initial state that is neither zero nor an input of the model."""
-        for source in self._copied_from(input_of(node, _INITIAL_STATE)):
+        for source in self._copied_from(node.input[_INITIAL_STATES]):
             if source in self._model_inputs:
                 continue
             try:
@@ -59,9 +60,9 @@ class Wiring:
             return self._graph.fill_value(node)
         return self._graph.constant(name)
 
-    def _copied_from(self, name: str) -> list[str]:
-        """The values whose elements end up in `name` through ops that only copy."""
-        sources, seen, pending = [], {""}, [name]
+    def _copied_from(self, names: Sequence[str]) -> list[str]:
+        """The values whose elements end up in `names` through ops that only copy."""
+        sources, seen, pending = [], {""}, list(names)
         while pending:
             name = pending.pop()
             if name in seen:
@@ -74,9 +75,9 @@ class Wiring:
                 pending += node.input if op_of(node) == "Concat" else node.input[:1]
         return sources
 
-    def _upstream(self, name: str) -> set[str]:
-        """`name` and all the values that its elements are computed from."""
-        found, pending = set(), [name]
+    def _upstream(self, names: Sequence[str]) -> set[str]:
+        """`names` and all the values that their elements are computed from."""
+        found, pending = set(), list(names)
         while pending:
             name = pending.pop()
             if name and name not in found:

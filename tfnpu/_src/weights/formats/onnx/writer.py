@@ -1,4 +1,4 @@
-"""Writes a GRU as a complete ONNX model that runs."""
+"""Writes an RNN as a complete ONNX model that runs."""
 
 from __future__ import annotations
 
@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from ...model import Direction, GRUWeights, WeightsError
+from ... import gates
+from ...model import Weights, WeightsError
 from ...options import Options
 from ...storage.libraries import require
+from ..limits import require_held
 from .activations import to_attributes
 
 # Fixed, because the library's defaults are often newer than any runtime.
@@ -17,26 +19,27 @@ _OPSET, _IR_VERSION = 14, 7
 _MAX_BYTES = 2**31 - 2**20  # Protobuf's 2 GB limit, minus room for the graph
 
 
-def write(gru: GRUWeights, path: Path, options: Options) -> list[str]:
-    arrays = [array for layer in gru.layers for direction in layer for array in direction]
+def write(rnn: Weights, path: Path, options: Options) -> list[str]:
+    require_held(rnn, "ONNX", "activations", "clip", "peepholes", "backwards", "widths")
+    arrays = rnn._arrays
     dtype = np.dtype("float16" if all(a.dtype == np.float16 for a in arrays) else "float32")
     wide = [array for array in arrays if array.dtype.itemsize > dtype.itemsize]
     if any((array != array.astype(dtype)).any() for array in wide):
         raise WeightsError(
-            f"{gru.name!r} has float64 weights, and ONNX Runtime has no float64 GRU. Round them "
-            "to float32 first, if that precision is enough."
+            f"{rnn.name!r} has float64 weights, and ONNX Runtime has no float64 {rnn._TITLE}. "
+            "Round them to float32 first, if that precision is enough."
         )
     if sum(array.size for array in arrays) * dtype.itemsize > _MAX_BYTES:
-        raise WeightsError(f"{gru.name!r} is over an ONNX file's 2 GB. Write its layers apart.")
-    path.write_bytes(_build_model(gru, dtype).SerializeToString())
+        raise WeightsError(f"{rnn.name!r} is over an ONNX file's 2 GB. Write its layers apart.")
+    path.write_bytes(_build_model(rnn, dtype).SerializeToString())
     return ["The model computes in float32, which holds these weights exactly."] if wide else []
 
 
-def _build_model(gru: GRUWeights, dtype: Any) -> Any:
-    """A model with the inputs X, sequence_lens and initial_h, and the outputs Y and Y_h."""
+def _build_model(rnn: Weights, dtype: Any) -> Any:
+    """A model from X, sequence_lens and initial_h to Y and Y_h. An LSTM also has c beside h."""
     graph = _Builder(dtype)
-    directions, count = len(gru.layers[0]), len(gru.layers)
-    x = graph.input("X", ["steps", "batch", gru.depth])
+    directions, count = len(rnn.layers[0]), len(rnn.layers)
+    x = graph.input("X", ["steps", "batch", rnn.depth])
     steps, batch = (
         graph.add("Gather", graph.add("Shape", x), np.array([axis], np.int64)) for axis in (0, 1)
     )
@@ -51,48 +54,56 @@ def _build_model(gru: GRUWeights, dtype: Any) -> Any:
     whole_batch = graph.add("Concat", one, batch, one, axis=0)
 
     # Layers of different widths cannot share one state tensor.
-    groups = {"": gru.layers}
-    if len(set(gru.units)) > 1:
-        groups = {f"_{number}": gru.layers[number : number + 1] for number in range(count)}
+    ordered = gates.in_order(rnn, "onnx")
+    groups = {"": ordered}
+    if len(set(rnn.units)) > 1:
+        groups = {f"_{number}": ordered[number : number + 1] for number in range(count)}
     for suffix, layers in groups.items():
         rows, units = len(layers) * directions, layers[0][0].units
         zeros = np.zeros((rows, 1, units), dtype)
-        initial = graph.input(f"initial_h{suffix}", [rows, "state_rows", units], default=zeros)
-        initial = graph.add("Expand", initial, whole_batch)
+        names = [part + suffix for part in ("hc" if rnn.kind == "lstm" else "h")]
+        given = [graph.input(f"initial_{n}", [rows, "state_rows", units], zeros) for n in names]
+        initials = [graph.add("Expand", each, whole_batch) for each in given]
         finals = []
         for number, layer in enumerate(layers):
             own_rows = np.arange(directions, dtype=np.int64) + number * directions
-            x, final = _add_layer(
-                graph, gru, layer, x, lengths, graph.add("Gather", initial, own_rows)
-            )
-            finals.append(final)
-        final = graph.add("Where", empty, initial, graph.add("Concat", *finals, axis=0))
-        graph.output(f"Y_h{suffix}", final, [rows, "batch", units])
-    graph.output("Y", x, ["steps", "batch", directions * gru.units[-1]])
-    return graph.model()
+            state = [graph.add("Gather", initial, own_rows) for initial in initials]
+            x, state = _add_layer(graph, rnn, layer, x, lengths, state)
+            finals.append(state)
+        for name, initial, parts in zip(names, initials, zip(*finals)):
+            final = graph.add("Where", empty, initial, graph.add("Concat", *parts, axis=0))
+            graph.output(f"Y_{name}", final, [rows, "batch", units])
+    graph.output("Y", x, ["steps", "batch", directions * rnn.units[-1]])
+    return graph.model(rnn.kind)
 
 
 def _add_layer(
-    graph: _Builder, gru: GRUWeights, layer: tuple[Direction, ...], x: str, lengths: str, h: str
-) -> tuple[str, str]:
-    one_way = "reverse" if gru.backwards else "forward"
+    graph: _Builder, rnn: Weights, layer: tuple[Any, ...], x: str, lengths: str, state: list[str]
+) -> tuple[str, list[str]]:
+    one_way = "reverse" if rnn.backwards else "forward"
+    peepholes = np.zeros((len(layer), 3, layer[0].units), graph.dtype)
+    for rows, weights in zip(peepholes, layer):
+        if getattr(weights, "peepholes", None) is not None:
+            rows[:] = weights.peepholes[gates.ONNX_PEEPHOLES]
     y = graph.add(
-        "GRU",
+        rnn.kind.upper(),
         x,
         np.array([weights.input_kernel.T for weights in layer], graph.dtype),
         np.array([weights.state_kernel.T for weights in layer], graph.dtype),
-        np.array([np.concatenate(weights[2:]) for weights in layer], graph.dtype),
+        np.array([np.concatenate(weights[2:4]) for weights in layer], graph.dtype),
         lengths,
-        h,
+        *state,
+        *([peepholes.reshape(len(layer), -1)] if peepholes.any() else []),
         hidden_size=layer[0].units,
-        direction="bidirectional" if gru.bidirectional else one_way,
-        linear_before_reset=int(gru.reset_after),
-        clip=None if gru.clip is None else float(gru.clip),
-        **to_attributes(gru),
+        direction="bidirectional" if rnn.bidirectional else one_way,
+        linear_before_reset=int(rnn.reset_after) if rnn.kind == "gru" else None,
+        clip=None if rnn.clip is None else float(rnn.clip),
+        **to_attributes(rnn),
     )
-    graph.nodes[-1].output.append(f"{y}_state")
+    last = [f"{y}_state", f"{y}_cell"][: len(state)]
+    graph.nodes[-1].output.extend(last)
     joined = np.array([0, 0, len(layer) * layer[0].units], np.int64)
-    return graph.add("Reshape", graph.add("Transpose", y, perm=[0, 2, 1, 3]), joined), f"{y}_state"
+    return graph.add("Reshape", graph.add("Transpose", y, perm=[0, 2, 1, 3]), joined), last
 
 
 class _Builder:
@@ -128,11 +139,11 @@ class _Builder:
         self.nodes.append(self._onnx.helper.make_node(op, names, [name], name, **attributes))
         return name
 
-    def model(self) -> Any:
+    def model(self, name: str) -> Any:
         helper = self._onnx.helper
         outputs = [self._outputs[-1], *self._outputs[:-1]]  # Y is made last and listed first.
         return helper.make_model(
-            helper.make_graph(self.nodes, "gru", self._inputs, outputs, self._stored),
+            helper.make_graph(self.nodes, name, self._inputs, outputs, self._stored),
             producer_name="tfnpu",
             ir_version=_IR_VERSION,
             opset_imports=[helper.make_opsetid("", _OPSET)],

@@ -7,21 +7,37 @@ import pickle
 import re
 import zipfile
 from pathlib import Path
-from typing import Any, Callable, Iterator, NamedTuple
+from typing import Any, Iterator
 
 import numpy as np
 
 from ...model import WeightsError
 from ...storage.budget import Budget
 from ...storage.libraries import require
+from .tensors import Tensor, inside, not_floats
 
 _OLD_TORCH_MAGIC = b"\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19"
 _STATE_DICT = "Where you trust it, load it and run torch.save(model.state_dict(), path)."
+# What NumPy's scalars and arrays are pickled with. Checkpoints often hold a score beside the model.
+_NUMPY_GLOBALS = (
+    "numpy.dtype",
+    "numpy.ndarray",
+    *(
+        f"numpy.{core}.multiarray.{name}"
+        for core in ("core", "_core")
+        for name in ("scalar", "_reconstruct")
+    ),
+)
 
 
-class Tensor(NamedTuple):
-    shape: tuple[int, ...]
-    load: Callable[[], np.ndarray]
+class _Ignored:
+    """Is unpickled in place of a NumPy value, so that none of NumPy's code runs on the file."""
+
+    def __init__(self, *arguments: Any) -> None:
+        pass
+
+    def __setstate__(self, state: Any) -> None:
+        pass
 
 
 def is_safetensors(path: Path) -> bool:
@@ -83,7 +99,7 @@ def _safetensors(path: Path) -> Iterator[tuple[str, Tensor]]:
             require("ml_dtypes", "torch")  # Importing it registers bfloat16 with NumPy.
             return file.get_tensor(key).astype(np.float32)
         if dtype not in ("F16", "F32", "F64"):
-            raise _not_floats(key, dtype)
+            raise not_floats(key, dtype)
         return file.get_tensor(key)
 
     for key in file.keys():  # noqa: SIM118 (not a dict)
@@ -91,35 +107,7 @@ def _safetensors(path: Path) -> Iterator[tuple[str, Tensor]]:
 
 
 def _torch_tensors(path: Path) -> Iterator[tuple[str, Tensor]]:
-    torch = require("torch", "torch")
-    budget = Budget(path)
-
-    def load(key: str, tensor: Any) -> np.ndarray:
-        floats = (torch.bfloat16, torch.float16, torch.float32, torch.float64)
-        if tensor.dtype not in floats or tensor.layout != torch.strided or tensor.is_meta:
-            raise _not_floats(key, f"{tensor.dtype}, {tensor.layout}, on {tensor.device}")
-        claimed, held = tensor.numel() * tensor.element_size(), tensor.untyped_storage().nbytes()
-        if claimed > held:
-            raise WeightsError(
-                f"{key!r} claims {claimed:,} bytes, but the file holds {held:,} for it. If it was "
-                "expanded on purpose, call .contiguous() on it before saving."
-            )
-        budget.spend(key, tensor.shape, tensor.element_size())
-        tensor = tensor.float() if tensor.dtype == torch.bfloat16 else tensor
-        return tensor.numpy(force=True)
-
-    pending = [("", _unpickle(torch, path))]
-    seen = set()  # A pickle can hold a container many times, or inside itself.
-    while pending:
-        key, value = pending.pop()
-        if isinstance(value, torch.Tensor) and not value.is_nested:
-            yield key, Tensor(tuple(value.shape), functools.partial(load, key, value))
-        elif isinstance(value, (dict, list, tuple)) and id(value) not in seen:
-            seen.add(id(value))
-            budget.spend(key, [len(value)], len(key))
-            items = value.items() if isinstance(value, dict) else enumerate(value)
-            named = [(name, item) for name, item in items if isinstance(name, (str, int))]
-            pending += [(f"{key}.{name}" if key else str(name), item) for name, item in named[::-1]]
+    return inside(_unpickle(require("torch", "torch"), path), Budget(path))
 
 
 def _unpickle(torch: Any, path: Path) -> Any:
@@ -131,10 +119,11 @@ def _unpickle(torch: Any, path: Path) -> Any:
         )
     try:
         mmap = _head(path).startswith(b"PK") and _can_map(path)
-        if mmap:
-            return torch.load(str(path), map_location="cpu", weights_only=True, mmap=True)
-        with path.open("rb") as file:
-            return torch.load(file, map_location="cpu", weights_only=True)
+        with torch.serialization.safe_globals([(_Ignored, name) for name in _NUMPY_GLOBALS]):
+            if mmap:
+                return torch.load(str(path), map_location="cpu", weights_only=True, mmap=True)
+            with path.open("rb") as file:
+                return torch.load(file, map_location="cpu", weights_only=True)
     except WeightsError:
         raise
     except Exception as error:  # A damaged pickle can raise anything.
@@ -148,17 +137,20 @@ def _unpickle(torch: Any, path: Path) -> Any:
 
 
 def _can_map(path: Path) -> bool:
-    """Check an archive's sizes, and return whether it can be memory-mapped.
+    """Check an archive's sizes and checksums, and return whether it can be memory-mapped.
 
-    PyTorch would map a compressed member without decompressing it.
+    PyTorch ignores the checksums, and would map a compressed member without decompressing it.
     """
     with zipfile.ZipFile(path) as archive:
-        members = archive.infolist()
-    budget = Budget(path)
-    for member in members:
-        budget.spend(member.filename, [member.file_size], 1)
-        if member.filename.endswith("/constants.pkl"):
-            raise WeightsError(f"{str(path)!r} is a TorchScript program. {_STATE_DICT}")
+        members, budget = archive.infolist(), Budget(path)
+        for member in members:
+            budget.spend(member.filename, [member.file_size], 1)
+            if member.filename.endswith("/constants.pkl"):
+                raise WeightsError(f"{str(path)!r} is a TorchScript program. {_STATE_DICT}")
+        # PyTorch can be told to leave the checksums at zero.
+        damaged = archive.testzip() if any(member.CRC for member in members) else None
+    if damaged is not None:
+        raise zipfile.BadZipFile(f"wrong checksum for {damaged}")
     return all(member.compress_type == zipfile.ZIP_STORED for member in members)
 
 
@@ -168,11 +160,4 @@ def _damaged(path: Path, error: Exception) -> WeightsError:
     return WeightsError(
         f"{str(path)!r} is cut off, damaged or not a state dict ({cause}). Copy it again, or save "
         "it again with the default pickle protocol."
-    )
-
-
-def _not_floats(key: str, kind: str) -> WeightsError:
-    return WeightsError(
-        f"{key!r} is not a dense array of 16, 32 or 64-bit floats ({kind}). Save the model "
-        "with its values in float32."
     )

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-import dataclasses
 import re
-from typing import Collection, Iterator
+from typing import Any, Collection, Iterator, Sequence
 
-from ...combining import with_notes
-from ...model import Direction, GRUWeights, WeightsError
+from ...combining import stack, with_notes
+from ...model import Weights, WeightsError
 
-_STACK = re.compile(r"((?:.*/)?multi_rnn_cell(?:_\d+)?)/cell_(\d+)(?:/.*)?")
+# The capitals are from before TensorFlow 1.0.
+_STACK = re.compile(
+    r"((?:.*/)?(?:multi_rnn_cell|MultiRNNCell)(?:_\d+)?)/(?:cell_|Cell)(\d+)(?:/.*)?"
+)
 _TWO_WAY_STACK = re.compile(r"((?:.*/)?stack_bidirectional_rnn)/cell_(\d+)/bidirectional_rnn")
-_SIDE = re.compile(r"(?:(.*)/)?(fw|bw)(?:/.*)?")
+_SIDE = re.compile(r"(?:(.*)(?:/|(?<=BiRNN)_))?(fw|bw|FW|BW)(?:/.*)?")
 _CUDNN = re.compile(r"(.*?)(?:rnn/multi_rnn_cell|stack_bidirectional_rnn)")
 
 _WRAPPERS = (
@@ -33,119 +35,112 @@ _REPEATED_CELL = (
 )
 
 
-def join_cells(cells: list[GRUWeights], others: Collection[str]) -> list[GRUWeights]:
-    """Join cells into GRUs by their scopes. `others` names the variables outside any cell."""
+def join_cells(cells: list[Weights], others: Collection[str]) -> list[Weights]:
+    """Join cells by their scopes. `others` names the variables outside any cell."""
     names = [*others, *(cell.name for cell in cells)]
-    grus = [_orient(cell, names) for cell in cells]
-    grus = _pair(_stack(grus, _STACK, others))
-    grus = _stack(grus, _TWO_WAY_STACK, others)
-    return sorted((_note_assumptions(gru, others) for gru in grus), key=_forward_first)
+    rnns = [_orient(cell, names) for cell in cells]
+    rnns = _pair(_stack(rnns, _STACK, others))
+    rnns = _stack(rnns, _TWO_WAY_STACK, others)
+    return sorted((_note_assumptions(rnn, others) for rnn in rnns), key=_forward_first)
 
 
-def scopes_of(gru: GRUWeights) -> Iterator[tuple[str, Direction]]:
+def scopes_of(rnn: Weights) -> Iterator[tuple[str, Any]]:
     """The scope that TensorFlow's own RNN functions put around each layer and direction."""
-    stacked = len(gru.layers) > 1
-    for number, layer in enumerate(gru.layers):
-        if gru.bidirectional:
+    stacked = len(rnn.layers) > 1
+    for number, layer in enumerate(rnn.layers):
+        if rnn.bidirectional:
             outer = f"stack_bidirectional_rnn/cell_{number}/" if stacked else ""
             for side, direction in zip(("fw", "bw"), layer):
                 yield f"{outer}bidirectional_rnn/{side}", direction
         else:
-            outer = "bidirectional_rnn/bw" if gru.backwards else "rnn"
+            outer = "bidirectional_rnn/bw" if rnn.backwards else "rnn"
             yield (f"{outer}/multi_rnn_cell/cell_{number}" if stacked else outer), layer[0]
 
 
-def _orient(cell: GRUWeights, names: Collection[str]) -> GRUWeights:
+def _orient(cell: Weights, names: Collection[str]) -> Weights:
     side = _SIDE.fullmatch(cell.name)
     if not side:
         return cell
-    cell = dataclasses.replace(cell, backwards=side[2] == "bw")
-    if not _any_under(f"{cell.name[: side.start(2)]}bw", [f"{name}/" for name in names]):
+    cell = cell._replace(backwards=side[2].lower() == "bw")
+    twin = cell.name[: side.start(2)] + ("BW" if side[2].isupper() else "bw")
+    if not _any_under(twin, [f"{name}/" for name in names]):
         cell = with_notes(cell, _NO_BACKWARD_CELL)
-    if (side[1] or "").endswith("bidirectional_rnn"):
+    if (side[1] or "").endswith(("bidirectional_rnn", "BiRNN")):
         return cell
     return with_notes(
         cell, "The scopes `fw` and `bw` are taken to mean forward and backward in time."
     )
 
 
-def _stack(
-    grus: list[GRUWeights], pattern: re.Pattern[str], others: Collection[str]
-) -> list[GRUWeights]:
+def _stack(rnns: list[Weights], pattern: re.Pattern[str], others: Collection[str]) -> list[Weights]:
     result = []
-    stacks: dict[str, list[tuple[int, GRUWeights]]] = {}
-    for gru in grus:
-        match = pattern.fullmatch(gru.name)
+    stacks: dict[str, list[tuple[int, Weights]]] = {}
+    for rnn in rnns:
+        match = pattern.fullmatch(rnn.name)
         if match:
-            stacks.setdefault(match[1], []).append((int(match[2]), gru))
+            stacks.setdefault(match[1], []).append((int(match[2]), rnn))
         else:
-            result.append(gru)
+            result.append(rnn)
     for scope, members in stacks.items():
         numbers, layers = zip(*sorted(members, key=lambda member: member[0]))
-        inside = [*others, *(gru.name for gru in grus if gru not in layers)]
+        inside = [*others, *(rnn.name for rnn in rnns if rnn not in layers)]
         whole = None
         if numbers == tuple(range(len(layers))) and not _any_under(scope, inside):
-            whole = _joined(scope, layers, tuple(gru.layers[0] for gru in layers))
+            whole = _joined(scope, layers)
         if whole:
-            result.append(dataclasses.replace(whole, backwards=layers[0].backwards))
+            result.append(whole)
         else:
-            note = f"It is one layer of {scope!r}, whose layers do not make one GRU."
-            result += [with_notes(gru, note) for gru in layers]
+            note = f"It is one layer of {scope!r}, whose layers do not make one {layers[0]._TITLE}."
+            result += [with_notes(rnn, note) for rnn in layers]
     return result
 
 
-def _pair(grus: list[GRUWeights]) -> list[GRUWeights]:
+def _pair(rnns: list[Weights]) -> list[Weights]:
     result = []
-    pairs: dict[str, list[GRUWeights]] = {}
-    for gru in grus:
-        side = _SIDE.fullmatch(gru.name)
+    pairs: dict[str, list[Weights]] = {}
+    for rnn in rnns:
+        side = _SIDE.fullmatch(rnn.name)
         # In a bidirectional stack each layer reads both directions below. A forward and a
-        # backward MultiRNNCell do not read each other, so they stay two GRUs.
-        if side and "multi_rnn_cell" not in gru.name[side.end(2) :]:
-            pairs.setdefault(side[1] or "", []).append(gru)
+        # backward MultiRNNCell do not read each other, so they stay two.
+        if side and not re.search("multi_rnn_cell|MultiRNNCell", rnn.name[side.end(2) :]):
+            pairs.setdefault(side[1] or "", []).append(rnn)
         else:
-            result.append(gru)
+            result.append(rnn)
     for scope, sides in pairs.items():
-        sides.sort(key=lambda gru: gru.backwards)
+        sides.sort(key=lambda rnn: rnn.backwards)
         whole = None
-        if [gru.backwards for gru in sides] == [False, True]:
-            whole = _joined(scope or "gru", sides, (tuple(gru.layers[0][0] for gru in sides),))
+        if [rnn.backwards for rnn in sides] == [False, True]:
+            whole = _joined(scope or sides[0].kind, [tuple(sides)])
         result += [whole] if whole else sides
     return result
 
 
-def _joined(
-    name: str, parts: Collection[GRUWeights], layers: tuple[tuple[Direction, ...], ...]
-) -> GRUWeights | None:
-    """One GRU, or None if the parts differ in variant or their sizes do not fit."""
-    forms = {(part.reset_after, part.activations) for part in parts}
-    if len(forms) > 1:
-        return None
-    notes = tuple(dict.fromkeys(note for part in parts for note in part.notes))
+def _joined(name: str, layers: Sequence[Any]) -> Weights | None:
+    """One stack, or None if the layers differ in variant or their sizes do not fit."""
     try:
-        return GRUWeights(layers, *forms.pop(), name=name, format="tensorflow", notes=notes)
+        return stack(layers)._replace(name=name)
     except WeightsError:
         return None
 
 
-def _note_assumptions(gru: GRUWeights, others: Collection[str]) -> GRUWeights:
-    cudnn = _CUDNN.fullmatch(gru.name)
+def _note_assumptions(rnn: Weights, others: Collection[str]) -> Weights:
+    cudnn = _CUDNN.fullmatch(rnn.name)
     if cudnn and f"{cudnn[1]}opaque_kernel" in others:
-        return gru  # CudnnGRU takes no wrappers, and connects its own layers.
-    if len(gru.layers) > 1:
-        gru = with_notes(gru, _STACKED_BY_NAME)
-    is_stack = _STACK.fullmatch(f"{gru.name}/cell_0") is not None
-    top = gru.layers[-1][0]  # A repeat of a lower cell would leave a gap in the cells' numbers.
-    if is_stack and top.depth == top.units:
-        gru = with_notes(gru, _REPEATED_CELL)
-    could_be_residual = any(layer[0].depth == layer[0].units for layer in gru.layers)
-    return with_notes(gru, _WRAPPERS) if is_stack or could_be_residual else gru
+        return rnn  # cuDNN's layers take no wrappers, and connect their own cells.
+    if len(rnn.layers) > 1:
+        rnn = with_notes(rnn, _STACKED_BY_NAME)
+    is_stack = _STACK.fullmatch(f"{rnn.name}/cell_0") is not None
+    top = rnn.layers[-1][0]  # A repeat of a lower cell would leave a gap in the cells' numbers.
+    if is_stack and top.depth == rnn._widths[-1]:
+        rnn = with_notes(rnn, _REPEATED_CELL)
+    could_be_residual = any(each.depth == len(each.state_kernel) for each in rnn._directions)
+    return with_notes(rnn, _WRAPPERS) if is_stack or could_be_residual else rnn
 
 
 def _any_under(scope: str, names: Collection[str]) -> bool:
     return any(name.startswith(f"{scope}/") for name in names)
 
 
-def _forward_first(gru: GRUWeights) -> tuple[bool, str]:
+def _forward_first(rnn: Weights) -> tuple[bool, str]:
     # Pad numbers with zeros, so that cell_10 sorts after cell_9.
-    return gru.backwards, re.sub(r"\d+", lambda digits: digits[0].zfill(9), gru.name)
+    return rnn.backwards, re.sub(r"\d+", lambda digits: digits[0].zfill(9), rnn.name)
