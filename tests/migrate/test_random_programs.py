@@ -52,7 +52,9 @@ def test_every_call_moves_and_computes_the_same(number, folder):
 def twisted(request, tmp_path_factory):
     """The folder with the selected tests' programs, and what the codemod said about them."""
     root = tmp_path_factory.mktemp("twisted")
-    tests = [item for item in request.session.items if "twisted" in item.fixturenames]
+    tests = [
+        item for item in request.session.items if "twisted" in getattr(item, "fixturenames", ())
+    ]
     for version in ("before", "after"):
         (root / version).mkdir()
         for name in (test.callspec.params["name"] for test in tests):

@@ -110,7 +110,7 @@ def test_refuses_other_devices(monkeypatch, owner, name, answer, reason):
 
 
 def test_refuses_a_batch_of_no_rows():
-    with pytest.raises(ValueError, match="no rows"):
+    with tf.Graph().as_default(), pytest.raises(ValueError, match="no rows"):
         cell = harness.random_cell(3, 5)
         npu_dynamic_rnn(cell, tf.zeros([6, 0, 3]), dtype=tf.float32, engine="cudnn")
 

@@ -143,7 +143,11 @@ def test_the_copy_takes_the_engine_of_the_scripts_call(seen, caplog):
 
     with caplog.at_level(logging.INFO, "tfnpu"):
         run(USUAL_MODE, lambda: cells.Applies(add_noise))
-    assert [r.args[0] for r in caplog.records if r.name == "tfnpu"] == ["loop", "loop"]
+    # The first call in a process also logs the device.
+    engines = [
+        r.args[0] for r in caplog.records if r.name == "tfnpu" and isinstance(r.args[0], str)
+    ]
+    assert engines == ["loop", "loop"]
     assert ": agrees" in seen.only()
 
 
