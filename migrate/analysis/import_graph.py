@@ -178,7 +178,7 @@ def _imports(path: str, code: str, tree: ast.Module) -> Iterator[Import]:
 
     # A file with its own star import of Huawei's does not need those names from another file.
     has_own_star = any(map(_is_ascend_star, tree.body))
-    for node in _statements(tree):
+    for node in statements(tree):
         if isinstance(node, ast.Import):
             yield from (whole((), alias) for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -193,7 +193,8 @@ def _imports(path: str, code: str, tree: ast.Module) -> Iterator[Import]:
                 yield Import(module, _free_names(code), is_star=True)
 
 
-def _statements(tree: ast.Module) -> list[ast.AST]:
+def statements(tree: ast.Module) -> list[ast.AST]:
+    """The statements and clauses at every depth, found without a look at any expression."""
     found: list[ast.AST] = [tree]
     for node in found:
         for block in ("body", "orelse", "finalbody", "handlers", "cases"):

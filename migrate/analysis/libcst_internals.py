@@ -76,7 +76,14 @@ class Scopes(metadata.ScopeProvider):
     """Leaves out the matching of each read with each assignment, which takes quadratic time."""
 
     def visit_Module(self, node: cst.Module) -> None:
-        node.visit(ScopeVisitor(self))
+        node.visit(_ScopeVisitor(self))
+
+
+class _ScopeVisitor(ScopeVisitor):
+    def on_leave(self, original_node: cst.CSTNode) -> None:
+        """Leaves out the count of assignments, which only that matching needs."""
+        self.provider.set_metadata(original_node, self.scope)
+        cst.CSTVisitor.on_leave(self, original_node)
 
 
 class FastMetadataWrapper(metadata.MetadataWrapper):
@@ -93,7 +100,7 @@ class FastMetadataWrapper(metadata.MetadataWrapper):
         after_leave: Callable[[cst.CSTNode], None] | None = None,
     ) -> cst.CSTNode:
         visitors = list(visitors)
-        wanted = {name for visitor in visitors for name in visitor.get_visitors()}
+        wanted = {name for visitor in visitors for name in _visitor_methods(type(visitor))}
         if before_visit or after_leave or wanted - {"visit_Module"}:
             return super().visit_batched(visitors, before_visit, after_leave)
         with _visits_that_only_read():
@@ -101,6 +108,11 @@ class FastMetadataWrapper(metadata.MetadataWrapper):
                 with visitor.resolve(self):
                     visitor.visit_Module(self.module)
         return self.module
+
+
+@functools.cache
+def _visitor_methods(kind: type[cst.BatchableCSTVisitor]) -> frozenset[str]:
+    return frozenset(kind().get_visitors())
 
 
 @contextlib.contextmanager
@@ -140,6 +152,16 @@ def record_parents(node: cst.CSTNode, parents: dict[cst.CSTNode, cst.CSTNode]) -
                 children.append(item)
     for child in children:
         parents[child] = node
+
+
+def _hash_natively(kind: type) -> None:
+    """libcst hashes a node by its identity too, but in Python, which slows every table of nodes."""
+    kind.__hash__ = object.__hash__  # type: ignore[method-assign]
+    for subclass in kind.__subclasses__():
+        _hash_natively(subclass)
+
+
+_hash_natively(cst.CSTNode)
 
 
 def _field_names(kind: type) -> tuple[str, ...] | None:

@@ -27,7 +27,12 @@ def prefixes(path: str) -> Iterator[str]:
 
 def is_below(path: str, *packages: str) -> bool:
     """Whether the path is one of the packages, or a name in one."""
-    return any(path == package or path.startswith(f"{package}.") for package in packages)
+    return path in packages or path.startswith(_with_dots(packages))
+
+
+@functools.lru_cache(maxsize=1024)
+def _with_dots(packages: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(f"{package}." for package in packages)
 
 
 def listed(path: str, section: str) -> str | None:

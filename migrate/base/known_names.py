@@ -167,8 +167,8 @@ def may_load_tensorflow(text: str) -> bool:
 
 def may_hold_a_loop(data: bytes, options: Options) -> bool:
     names = [*COPIED_LOOPS, *(["npu_dynamic_rnn"] if options.places_devices else [])]
-    is_dynamic = options.moves_dynamic_rnn and _DYNAMIC_NAME.search(data)
-    return bool(is_dynamic) or any(name.encode() in data for name in names)
+    is_dynamic = options.moves_dynamic_rnn and _mentions_dynamic_rnn(data)
+    return is_dynamic or any(name.encode() in data for name in names)
 
 
 def is_mentioned_in(data: bytes, options: Options, facts: ProjectFacts = ALONE) -> bool:
@@ -176,12 +176,22 @@ def is_mentioned_in(data: bytes, options: Options, facts: ProjectFacts = ALONE) 
 
     A file that does not cannot have a finding, since even an alias spells the name out once.
     """
-    names = [*REWRITTEN_NAMES, *REPORTED_NAMES]
-    if options.moves_dynamic_rnn and b"dynamic_rnn" in data and _DYNAMIC_NAME.search(data):
-        return True
+    names: list[str] = []
     if options.places_devices:
         # A file that others import is an entry script only if it tests `__name__`.
         is_library = facts.is_imported
         names += [*ADAPTERS, COLLECTIVES]
         names += _PLACED_IN_LIBRARIES if is_library else ("tensorflow", "keras")
-    return any(name.encode() in data for name in names)
+    return any(name.encode() in data for name in names) or mentions_an_rnn(data, options)
+
+
+def mentions_an_rnn(data: bytes, options: Options) -> bool:
+    """Whether the file mentions a loop or a cell that a selected rule looks for."""
+    if options.moves_dynamic_rnn and _mentions_dynamic_rnn(data):
+        return True
+    return any(name.encode() in data for name in (*REWRITTEN_NAMES, *REPORTED_NAMES))
+
+
+def _mentions_dynamic_rnn(data: bytes) -> bool:
+    # The plain search is much faster than the pattern.
+    return b"dynamic_rnn" in data and bool(_DYNAMIC_NAME.search(data))

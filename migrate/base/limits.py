@@ -46,6 +46,8 @@ def check_depth(root: ast.AST) -> None:
     pending = [(root, 0)]
     while pending:
         node, depth = pending.pop()
+        if _is_too_short_to_matter(node, depth):
+            continue
         # `ast` keeps the terms of `a or b or c`, and a comprehension's loops, in a flat list.
         # libcst nests them, so each counts as a level.
         chain = node.values if isinstance(node, ast.BoolOp) else getattr(node, "generators", ())
@@ -53,3 +55,12 @@ def check_depth(root: ast.AST) -> None:
         if depth > MAX_DEPTH:
             raise FileError(f"cannot parse: {TOO_DEEP}")
         pending += [(child, depth) for child in ast.iter_child_nodes(node)]
+
+
+def _is_too_short_to_matter(node: ast.AST, depth: int) -> bool:
+    """Whether the node is on one line that cannot reach the limit, at two levels a character."""
+    if not isinstance(node, ast.stmt | ast.expr) or node.lineno != node.end_lineno:
+        return False
+    width = (node.end_col_offset or MAX_DEPTH) - node.col_offset
+    # A definition's position leaves out its decorators.
+    return depth + 2 * (width + 1) < MAX_DEPTH and not hasattr(node, "decorator_list")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ..analysis import summary
-from ..base import new_homes
+from ..base import known_names, new_homes
 from ..base.api_names import is_below
 from ..base.findings import Edit, Finding
 from ..base.options import Options
@@ -30,7 +30,13 @@ def main(text: str, options: Options, cell_starts: Sequence[int], facts: Project
     # Imported late: loading libcst takes longer than scanning a whole project for names.
     from ..analysis.module import Module
     from ..fixes import needed_imports
+    from ..placement import screening
     from ..rules import registry
+
+    if not (facts.relatives or known_names.mentions_an_rnn(text.encode(errors="replace"), options)):
+        tokens.check_syntax(text)
+        if screening.is_settled(text, tokens.parse(text), bool(cell_starts), facts):
+            return [], []
 
     module, noqa = Module(text, options, cell_starts, facts), Noqa(text)
     findings: list[Finding] = []

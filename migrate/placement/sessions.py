@@ -54,7 +54,8 @@ _MAKERS = {
     for module in modules
     for maker in makers
 }
-_PREMADE = re.compile(r"tensorflow\.estimator\.((?:DNN|Linear|Baseline|BoostedTrees)\w+(?:er|or))")
+_PREMADE_NAME = r"(?:DNN|Linear|Baseline|BoostedTrees)\w+(?:er|or)"
+_PREMADE = re.compile(rf"tensorflow\.estimator\.({_PREMADE_NAME})")
 _METHODS = {
     ("tensorflow.train.Supervisor", "managed_session"): SessionMaker("managed_session", position=1),
     ("tensorflow.train.Supervisor", "prepare_or_wait_for_session"): SessionMaker(
@@ -64,6 +65,11 @@ _METHODS = {
         "replace", "session_config", is_deferred=True
     ),
 }
+_METHOD_NAMES = {name for _, name in _METHODS}
+OWNER_NAMES = {owner.rpartition(".")[2] for owner, _ in _METHODS}
+_NAMES = OWNER_NAMES | {maker.name for maker in _MAKERS.values()}
+MAKER_NAME = re.compile("|".join([*sorted(_NAMES), _PREMADE_NAME]))
+"""Matches the name of each maker, or of the class whose method it is."""
 
 
 def makers(module: Module) -> dict[cst.Call, SessionMaker]:
@@ -78,7 +84,7 @@ def _maker(module: Module, call: cst.Call) -> SessionMaker | None:
     path = module.names.path_of(call.func)
     if premade := _PREMADE.fullmatch(path):
         return SessionMaker(premade[1], takes_run_config=True)
-    if isinstance(call.func, cst.Attribute) and not path:
+    if isinstance(call.func, cst.Attribute) and call.func.attr.value in _METHOD_NAMES and not path:
         owner = module.flow.constant(call.func.value)
         if isinstance(owner, cst.Call):
             return _METHODS.get((module.names.path_of(owner.func), call.func.attr.value))

@@ -11,7 +11,7 @@ from ..analysis import environment
 from ..analysis.module import Module
 from ..base.errors import Declined
 
-_FRAMEWORK = re.compile(r"(tensorflow|keras|tf_keras)(\.|$)")
+FRAMEWORK = re.compile(r"(tensorflow|keras|tf_keras)(\.|$)")
 _SET_UP = re.compile(
     r"tensorflow\.(config\.(\w+\.)*(set|enable|disable)_\w+"
     r"|(enable|disable)_(v2_behavior|eager_execution))"
@@ -22,7 +22,10 @@ _MAKES_NO_TENSOR = re.compile(
     r"|function|custom_gradient|TensorSpec|TensorShape|test\.is_built_with_cuda)\b.*"
     rf"|.*\.(register_keras_serializable|get_file)|{_SEED.pattern}"
 )
-_WORK = frozenset({"fit", "fit_generator", "evaluate", "predict", "train_on_batch", "gradient"})
+WORK_METHODS = ("fit", "fit_generator", "evaluate", "predict", "train_on_batch", "gradient")
+WORK_FUNCTIONS = ("print", "main", "train")
+PLACERS = ("select_device", "place_sessions", "session_config")
+"""A script that calls one of these functions of tfnpu has its device already."""
 
 _Definition = cst.FunctionDef | cst.ClassDef
 
@@ -98,9 +101,9 @@ def _runs_unguarded(module: Module) -> bool:
             continue
         is_statement = isinstance(tree.parent(call), cst.Expr)
         match call.func:
-            case cst.Attribute(attr=cst.Name(method)) if method in _WORK:
+            case cst.Attribute(attr=cst.Name(method)) if method in WORK_METHODS:
                 return True
-            case cst.Name("print" | "main" | "train") if is_statement:
+            case cst.Name(function) if is_statement and function in WORK_FUNCTIONS:
                 if any(_effects(module, each).makes_tensors for each in tree.root.body):
                     return True
     return False
@@ -108,7 +111,7 @@ def _runs_unguarded(module: Module) -> bool:
 
 def _imports_framework(module: Module, statement: cst.BaseStatement) -> bool:
     return any(
-        _FRAMEWORK.match(name)
+        FRAMEWORK.match(name)
         for node in _run_by(module, statement)
         if isinstance(node, cst.Import | cst.ImportFrom)
         for name in _modules(module, node)
@@ -191,7 +194,7 @@ def _find_effects(module: Module, code: cst.CSTNode) -> _Effects:
     return _Effects(
         sets_up=sets_environment or any(map(_SET_UP.fullmatch, called)),
         makes_tensors=any(
-            _FRAMEWORK.match(path)
+            FRAMEWORK.match(path)
             and not (_MAKES_NO_TENSOR.fullmatch(path) or _SET_UP.fullmatch(path))
             for path in called
         ),

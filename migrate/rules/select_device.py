@@ -50,7 +50,7 @@ from ..placement import adapter, sessions, start_up
 CODE = "NPU102"
 
 _OPEN = "npu_device.open"
-_PLACERS = {_OPEN, "tfnpu.select_device", "tfnpu.place_sessions", "tfnpu.session_config"}
+_PLACERS = {_OPEN, *(f"tfnpu.{name}" for name in start_up.PLACERS)}
 
 
 def check(module: Module) -> Iterator[Finding]:

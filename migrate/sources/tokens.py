@@ -47,7 +47,10 @@ def code_mentions_our_names(text: str, options: Options, facts: ProjectFacts = A
 
 def check_syntax(text: str, where: str = "") -> None:
     """Raises FileError, with Python's own message, unless the text parses within the limits."""
-    limits.check_depth(parse(text, where))
+    _check_depth(parse(text, where))
+
+
+_check_depth = functools.lru_cache(maxsize=1)(limits.check_depth)
 
 
 @functools.lru_cache(maxsize=1)  # Several steps ask for the same text in turn.
