@@ -1,6 +1,7 @@
 """Lines and offsets in a text, and where they end up after edits."""
 
 import bisect
+import functools
 import itertools
 import re
 from collections.abc import Iterable
@@ -14,7 +15,7 @@ class Lines:
     """Lines and columns count from 1, as editors do."""
 
     def __init__(self, text: str) -> None:
-        self.starts = [0, *(line_end.end() for line_end in NEWLINE.finditer(text))]
+        self.starts = _line_starts(text)
 
     def offset(self, line: int, column: int) -> int:
         return self.starts[line - 1] + column - 1
@@ -22,6 +23,11 @@ class Lines:
     def place(self, offset: int) -> tuple[int, int]:
         line = bisect.bisect_right(self.starts, offset)
         return line, offset - self.starts[line - 1] + 1
+
+
+@functools.lru_cache(maxsize=4)  # Each step asks again about the same few versions of a file.
+def _line_starts(text: str) -> tuple[int, ...]:
+    return (0, *map(re.Match.end, NEWLINE.finditer(text)))
 
 
 class Shift:

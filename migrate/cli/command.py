@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import hashlib
 import io
 import sys
 from collections import defaultdict
@@ -80,13 +81,16 @@ def _run_on_files(args: argparse.Namespace, report: Report) -> None:
     else:
         facts = defaultdict(lambda: ALONE)
 
-    chosen, with_loops = {}, []
+    chosen, with_loops, digests = {}, [], {}
     for path in found:
         try:
             data = files.read(path)
             if may_matter(data, args.options, facts[path]):
                 chosen[path] = facts[path]
-                with_loops += [path] if known_names.may_hold_a_loop(data, args.options) else []
+                if known_names.may_hold_a_loop(data, args.options):
+                    with_loops.append(path)
+                else:
+                    digests[path] = hashlib.sha256(data).digest()
             else:
                 report.file_unchanged(path)
         except FileError as error:
@@ -94,7 +98,7 @@ def _run_on_files(args: argparse.Namespace, report: Report) -> None:
 
     _relate(with_loops, chosen, args, report)
     tasks = {path: (args.options, each) for path, each in chosen.items()}
-    results = workers.run_all(workers.attempt, tasks, args.jobs)
+    results = workers.run_each_once(workers.attempt, tasks, _originals(digests, chosen), args.jobs)
     for path, result in report.progress(results, "migrating", total=len(chosen)):
         if isinstance(result, Outcome) and result.change and not args.dry_run:
             try:
@@ -102,6 +106,17 @@ def _run_on_files(args: argparse.Namespace, report: Report) -> None:
             except FileError as error:
                 result = error
         _report_result(report, path, result, args)
+
+
+def _originals(digests: dict[str, bytes], facts: dict[str, ProjectFacts]) -> dict[str, str]:
+    """For each copy, the first file with the same bytes, kind and facts, and so the same result."""
+    firsts: dict[object, str] = {}
+    originals = {}
+    for path, digest in digests.items():
+        first = firsts.setdefault((digest, path.lower().endswith(".ipynb"), facts[path]), path)
+        if first != path:
+            originals[path] = first
+    return originals
 
 
 def _survey(paths: list[str], args: argparse.Namespace, report: Report) -> dict[str, ProjectFacts]:
@@ -115,7 +130,8 @@ def _survey(paths: list[str], args: argparse.Namespace, report: Report) -> dict[
             report.file_failed(path, str(result))
         else:
             surveys[path] = result
-    facts = survey.facts_for_each(surveys, args.options)
+    with workers.collector_paused():
+        facts = survey.facts_for_each(surveys, args.options)
     report.roles({path: each.role for path, each in facts.items() if each.role})
     return facts
 

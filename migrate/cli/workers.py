@@ -5,7 +5,7 @@ import gc
 import os
 import signal
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from typing import TypeVar
 
 from ..base.errors import FileError
@@ -26,7 +26,7 @@ def attempt(
 ) -> Outcome | FileError:
     """Examines the file, or `data` under its name."""
     try:
-        with _collector_paused():
+        with collector_paused():
             content = files.read(path) if data is None else data
             return examine(content, path.lower().endswith(".ipynb"), options, facts)
     except FileError as error:
@@ -37,7 +37,7 @@ def attempt(
 
 def attempt_survey(path: str, options: Options) -> Survey | FileError:
     try:
-        with _collector_paused():
+        with collector_paused():
             return survey(path, files.read(path), options)
     except FileError as error:
         return error
@@ -56,15 +56,32 @@ def attempt_relate(
     if stdin is not None:
         contents |= {member.path: stdin for member in members.values()}
     try:
-        with _collector_paused():
+        with collector_paused():
             return relate(contents, {name: (m.path, m.home) for name, m in members.items()})
     except Exception as error:
         return FileError(f"a bug in tfnpu-migrate: {error!r}")
 
 
+def run_each_once(
+    task: Callable[..., Result],
+    paths: Mapping[str, tuple[object, ...]],
+    originals: Mapping[str, str],
+    jobs: int | None,
+) -> Iterator[tuple[str, Result | FileError]]:
+    """Like `run_all`, but a path in `originals` gets the result of the earlier path named there."""
+    results = run_all(task, {p: more for p, more in paths.items() if p not in originals}, jobs)
+    wanted, kept = set(originals.values()), dict[str, Result | FileError]()
+    with contextlib.closing(results):
+        for path in paths:
+            result = kept[originals[path]] if path in originals else next(results)[1]
+            if path in wanted:
+                kept[path] = result
+            yield path, result
+
+
 def run_all(
     task: Callable[..., Result], paths: Mapping[str, tuple[object, ...]], jobs: int | None
-) -> Iterator[tuple[str, Result | FileError]]:
+) -> Generator[tuple[str, Result | FileError], None, None]:
     """Runs the task on each path with its other arguments. Yields the results in order."""
     jobs = min(jobs or min(_cores(), len(paths) // _FILES_WORTH_A_PROCESS), len(paths))
     if jobs < 2:
@@ -88,7 +105,7 @@ def run_all(
 
 
 @contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
+def collector_paused() -> Iterator[None]:
     """Pauses garbage collection, which would waste time scanning a syntax tree's live objects."""
     was_enabled = gc.isenabled()
     gc.disable()
@@ -121,5 +138,6 @@ def _start_worker() -> None:
             parent.join()
             os._exit(1)
 
+    gc.freeze()  # A forked worker inherits the whole project's facts, and need not scan them.
     signal.signal(signal.SIGINT, lambda *_: os._exit(1))
     threading.Thread(target=exit_with_parent, daemon=True).start()

@@ -1,7 +1,7 @@
 """Proves from Python's own syntax tree that the `--place-devices` rules have nothing to report.
 
-That spares libcst's tree, which takes twenty times as long to build. It is so for most library
-files, and for most files once they are rewritten. Any doubt is left to the rules.
+That spares libcst's tree, which is far slower to build, for library files and for most files once
+they are rewritten. Any doubt is left to the rules.
 """
 
 import ast
@@ -12,7 +12,6 @@ from ..analysis import import_graph
 from ..base.project_facts import ProjectFacts
 from . import adapter, sessions, start_up
 
-_CONFIG = "session_config"
 _BARE_TFNPU = re.compile(r"tfnpu\b(?!\.)")
 
 
@@ -48,17 +47,20 @@ def _is_tfnpu_ours(text: str, tree: ast.Module) -> bool:
 
 
 def _are_sessions_placed(tree: ast.Module, has_tfnpu: bool) -> bool:
-    """Whether a session maker is named only in calls whose config is ours already.
+    """Whether a session maker is named only in calls whose config needs no change.
 
     Even an alias spells the maker's name out once, as an attribute or in an import.
     """
-    placed = set()
+    calls: dict[ast.expr, ast.Call] = {}
     for node in ast.walk(tree):  # A call comes before its function.
         if isinstance(node, ast.Call):
-            if has_tfnpu and _has_our_config(node):
-                placed.add(node.func)
-        elif isinstance(node, ast.Attribute):
-            if node not in placed and sessions.MAKER_NAME.fullmatch(node.attr):
+            calls[node.func] = node
+        elif isinstance(node, ast.keyword) and node.arg == "session_config":  # As in `replace`.
+            if not (has_tfnpu and _is_ours(node.value, "session_config")):
+                return False
+        elif isinstance(node, ast.Attribute) and sessions.MAKER_NAME.fullmatch(node.attr):
+            maker = sessions.maker_named(node.attr)
+            if node not in calls or not _has_config(calls[node], maker, has_tfnpu):
                 return False
         elif isinstance(node, ast.Import | ast.ImportFrom):
             paths = [getattr(node, "module", None) or "", *(alias.name for alias in node.names)]
@@ -67,12 +69,13 @@ def _are_sessions_placed(tree: ast.Module, has_tfnpu: bool) -> bool:
     return True
 
 
-def _has_our_config(call: ast.Call) -> bool:
-    name = call.func.attr if isinstance(call.func, ast.Attribute) else ""
-    # An owner's methods take configs of their own, and a positional config would come first.
-    if name in sessions.OWNER_NAMES or call.args[1:]:
+def _has_config(call: ast.Call, maker: sessions.SessionMaker, has_tfnpu: bool) -> bool:
+    config = next((each.value for each in call.keywords if each.arg == maker.keyword), None)
+    if config is None or call.args[1:]:  # No maker takes its config as the first argument.
         return False
-    return any(each.arg == "config" and _is_ours(each.value, _CONFIG) for each in call.keywords)
+    if maker.takes_run_config:
+        return not isinstance(config, ast.Constant)
+    return has_tfnpu and _is_ours(config, "session_config")
 
 
 def _is_ours(node: ast.AST, *functions: str) -> bool:

@@ -66,10 +66,14 @@ _METHODS = {
     ),
 }
 _METHOD_NAMES = {name for _, name in _METHODS}
-OWNER_NAMES = {owner.rpartition(".")[2] for owner, _ in _METHODS}
-_NAMES = OWNER_NAMES | {maker.name for maker in _MAKERS.values()}
-MAKER_NAME = re.compile("|".join([*sorted(_NAMES), _PREMADE_NAME]))
-"""Matches the name of each maker, or of the class whose method it is."""
+_BY_NAME = {maker.name: maker for maker in (*_MAKERS.values(), *_METHODS.values())}
+# `replace` is too common a word, and is a maker only in a file that also names RunConfig.
+MAKER_NAME = re.compile("|".join([*sorted(_BY_NAME.keys() - {"replace"}), _PREMADE_NAME]))
+
+
+def maker_named(name: str) -> SessionMaker:
+    """The maker whose name `MAKER_NAME` matches."""
+    return _BY_NAME.get(name) or SessionMaker(name, takes_run_config=True)
 
 
 def makers(module: Module) -> dict[cst.Call, SessionMaker]:
@@ -83,7 +87,7 @@ def _makers(module: Module) -> dict[cst.Call, SessionMaker]:
 def _maker(module: Module, call: cst.Call) -> SessionMaker | None:
     path = module.names.path_of(call.func)
     if premade := _PREMADE.fullmatch(path):
-        return SessionMaker(premade[1], takes_run_config=True)
+        return maker_named(premade[1])
     if isinstance(call.func, cst.Attribute) and call.func.attr.value in _METHOD_NAMES and not path:
         owner = module.flow.constant(call.func.value)
         if isinstance(owner, cst.Call):

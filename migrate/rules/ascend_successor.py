@@ -98,8 +98,9 @@ def _references(module: Module) -> Iterator[tuple[cst.BaseExpression, str]]:
 
 def _imported(module: Module) -> set[str]:
     """The names that may lead to the adapter. An alias is rewritten where it is assigned."""
-    bound = (pair for node in adapter.imports_in(module) for pair in imported_names(node))
-    return {"npu_ops", *(name for name, _ in bound)}
+    imports = adapter.imports_in(module)
+    bound = (pair for node in imports for pair in imported_names(node))
+    return {"npu_ops", *(name for name, _ in bound)} if imports else set()
 
 
 def _through_the_star(module: Module, node: cst.BaseExpression) -> str:

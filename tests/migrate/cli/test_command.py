@@ -14,7 +14,7 @@ from tests.migrate.project import AFTER, BEFORE, DECLINED, write
 from tfnpu_migrate.base import limits
 from tfnpu_migrate.base.errors import FileError
 from tfnpu_migrate.base.findings import Edit, Finding
-from tfnpu_migrate.cli import files, report
+from tfnpu_migrate.cli import files, report, workers
 from tfnpu_migrate.cli.command import run
 from tfnpu_migrate.rules import registry
 
@@ -230,3 +230,15 @@ def test_a_file_edited_during_the_run_is_not_overwritten():
     with pytest.raises(FileError, match="changed during the run"):
         files.replace("model.py", BEFORE, AFTER)
     assert model.read_bytes().endswith(b"# new\n")
+
+
+def test_copies_are_examined_once_unless_their_facts_differ(monkeypatch):
+    script = b"import tensorflow as tf\nprint(tf.ones(1))  # No Session is made.\n"
+    first, copy, library = (write(f"{name}.py", script) for name in ("a", "b", "library"))
+    write("user.py", b"import library\n")
+    examined, attempt = [], workers.attempt
+    monkeypatch.setattr(workers, "attempt", lambda *a: examined.append(a[0]) or attempt(*a))
+    assert run(["--place-devices", "-j1", "."]) == 0
+    assert examined == ["a.py", "library.py"]
+    assert b"select_device" in first.read_bytes() == copy.read_bytes()
+    assert library.read_bytes() == script
