@@ -8,12 +8,13 @@ import dataclasses
 import itertools
 import sys
 from pathlib import Path
-from typing import BinaryIO, ContextManager
+from typing import BinaryIO, ContextManager, Sequence
 
 import tensorflow as tf
 
 from . import corpus, hardware
-from .config import Config, combine, read_settings
+from . import export as exporting
+from .config import MODEL_SETTINGS, Config, combine, for_fine_tuning, read_settings
 from .errors import UsageError
 from .files import replacing
 from .model import Model
@@ -25,10 +26,11 @@ from .speed import compare
 from .training import train as run_training
 from .training_set import TrainingSet
 from .translation import Translator
+from .vocabulary import Vocabulary
 
 
 def run(options: argparse.Namespace) -> None:
-    command = {"train": train, "translate": translate, "evaluate": evaluate, "speed": speed}
+    command = {each.__name__: each for each in (train, translate, evaluate, export, speed)}
     try:
         command[options.command](options)
     except (MemoryError, tf.errors.ResourceExhaustedError) as error:
@@ -40,38 +42,60 @@ def run(options: argparse.Namespace) -> None:
 def train(options: argparse.Namespace) -> None:
     run = RunFolder(options.run)
     settings = {**(read_settings(options.config) if options.config else {}), **settings_in(options)}
-    config = combine(run.read_config() if run.started else None, options.preset, settings)
+    parent = RunFolder(options.init_from) if options.init_from else None
+    if parent and parent.path.resolve() == run.path.resolve():
+        raise UsageError("--init-from needs a new RUN. To train a run further, raise its --epochs.")
+    if parent and not run.started:
+        config = for_fine_tuning(parent.read_config(), options.preset, settings)
+    else:
+        stored = run.read_config() if run.started else None
+        # A fine-tuned run's model is its parent's, whatever the preset says.
+        model = {name: getattr(stored, name) for name in MODEL_SETTINGS} if parent else {}
+        config = combine(stored, options.preset, {**model, **settings})
     where = hardware.start(options.device, options.npu_mode, options.replicas, cluster=True)
-    run_training(run, config, where)
+    run_training(run, config, where, parent)
 
 
 def translate(options: argparse.Namespace) -> None:
-    translator, config = _load(options)
+    translator, config = _translator(options)
+    if (options.n_best or 1) > config.beam_width:
+        raise UsageError(
+            f"A beam of {config.beam_width} finds too few. Raise --beam-width to --n-best."
+        )
     if options.input == "-":
-        sentences = corpus.read_lines(sys.stdin.buffer, "standard input")
+        chunks = corpus.read_chunks(sys.stdin.buffer, "standard input")
     else:
-        sentences = corpus.read_file(Path(options.input))
-    sentences, echoes = itertools.tee(sentences)
-    typed = options.input == "-" and sys.stdin.isatty()
-    translations = translator.translate(sentences, config.beam_width, one_by_one=typed)
+        chunks = corpus.read_file_chunks(Path(options.input))
     if options.plots:
         options.plots.mkdir(parents=True, exist_ok=True)
+    numbers = itertools.count(1)
     with _output(options) as output:
-        for line, (translation, sentence) in enumerate(zip(translations, echoes), 1):
-            output.write(f"{translation}\n".encode())
-            output.flush()
-            if options.plots and sentence:
-                alignment = translator.align(sentence, config.beam_width)
-                plot_attention(alignment, options.plots / f"{line}.png")
+        for sentences in chunks:
+            results = translator.hypotheses(sentences, config.beam_width, options.n_best or 1)
+            for sentence, found, number in zip(sentences, results, numbers):
+                for text, value in found:
+                    line = f"{number}\t{value:.4f}\t{text}" if options.n_best else text
+                    output.write(f"{line}\n".encode())
+                output.flush()
+                if options.plots and sentence:
+                    alignment = translator.align(sentence, config.beam_width)
+                    plot_attention(alignment, options.plots / f"{number}.png")
 
 
 def evaluate(options: argparse.Namespace) -> None:
-    if options.source and not options.reference:
-        raise UsageError("Give both SOURCE and REFERENCE, or neither for the run's dev set.")
-    translator, config = _load(options)
+    is_table = options.source and not options.reference
+    if is_table and not corpus.is_table(options.source):
+        raise UsageError("Give SOURCE and REFERENCE, one .tsv file, or neither for the dev set.")
+    translator, config = _translator(options)
     files = (options.source, options.reference) if options.source else config.dev_files()
-    pairs = corpus.read_test_set(*files)
+    pairs = corpus.read_test_set(*(config.columns_of(options.source) if is_table else files))
     print(score(translator, pairs, config.beam_width, config.bleu_tokenizer).report)
+
+
+def export(options: argparse.Namespace) -> None:
+    hardware.start("cpu", npu_mode=False)
+    exporting.export(*_load(options, exporting.ENGINE), options.folder)
+    print(f"Wrote {options.folder}")
 
 
 def speed(options: argparse.Namespace) -> None:
@@ -97,12 +121,16 @@ def _output(options: argparse.Namespace) -> ContextManager[BinaryIO]:
     return replacing(path)
 
 
-def _load(options: argparse.Namespace) -> tuple[Translator, Config]:
+def _translator(options: argparse.Namespace) -> tuple[Translator, Config]:
+    where = hardware.start(options.device, options.npu_mode)
+    model, config, vocabularies = _load(options, where.engine)
+    return Translator(model, config, vocabularies, where.fixed_shapes), config
+
+
+def _load(options: argparse.Namespace, engine: str) -> tuple[Model, Config, Sequence[Vocabulary]]:
     run = RunFolder(options.run)
     config = dataclasses.replace(run.read_config(), **settings_in(options))
-    where = hardware.start(options.device, options.npu_mode)
     source, target = vocabularies = run.read_vocabularies(config)
-    model = Model(config, len(source), len(target), where.engine)
-    default = "best" if run.has_checkpoint("best") else "last"
-    run.restore(options.checkpoint or default, model.weights)
-    return Translator(model, config, vocabularies, where.fixed_shapes), config
+    model = Model(config, len(source), len(target), engine)
+    run.restore(options.checkpoint or run.default_checkpoint, model.weights)
+    return model, config, vocabularies

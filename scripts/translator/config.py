@@ -10,6 +10,7 @@ from typing import Any, Callable, Mapping, NamedTuple
 
 import yaml
 
+from .corpus import Column, Text
 from .errors import UsageError
 
 TOY_DATA = Path(__file__).resolve().parent / "toy"
@@ -25,10 +26,12 @@ class Kind(NamedTuple):
 
 _TEXT = Kind("some text", str, bool)
 _TOKENS = Kind("words or pieces", str.lower, lambda kind: kind in ("words", "pieces"))
-_TOKENIZERS = ("none", "13a", "intl", "char", "zh")
+_CELL = Kind("gru or lstm", str.lower, lambda kind: kind in ("gru", "lstm"))
+_TOKENIZERS = ("auto", "none", "13a", "intl", "char", "zh")
 _TOKENIZER = Kind(f"one of {', '.join(_TOKENIZERS)}", str.lower, _TOKENIZERS.__contains__)
 _COUNT = Kind("a whole number from 0", int, lambda n: 0 <= n < 2**31)
 _SIZE = Kind("a whole number from 1", int, lambda n: 1 <= n < 2**31)
+_MINUTES = Kind("a number from 0", float, lambda x: 0 <= x < math.inf)
 _SHARE = Kind("a number from 0 to below 1", float, lambda x: 0 <= x < 1)
 _FACTOR = Kind("a number above 0, up to 1", float, lambda x: 0 < x <= 1)
 _POSITIVE = Kind("a number above 0", float, lambda x: 0 < x < math.inf)
@@ -50,21 +53,32 @@ class Config:
     dev_prefix: str = _setting("dev", _TEXT, "the dev files' stem", may_change=True)
     src: str = _setting("", _TEXT, "the source files' suffix, such as ja")
     tgt: str = _setting("", _TEXT, "the target files' suffix, such as en")
+    source_column: int = _setting(1, _SIZE, "in a .tsv file", may_change=True)
+    target_column: int = _setting(2, _SIZE, "in a .tsv file", may_change=True)
     held_out: int = _setting(0, _COUNT, "leading training pairs to keep for one final score")
 
     tokens: str = _setting("words", _TOKENS, "words, or SentencePiece pieces")
     vocabulary_size: int = _setting(16000, _SIZE, "most tokens on each side")
     min_count: int = _setting(2, _SIZE, "rarer words become <unk>")
+    # The run keeps a copy of each.
+    source_vocabulary: str = _setting("", _TEXT, "your own word list or .model", may_change=True)
+    target_vocabulary: str = _setting("", _TEXT, "your own word list or .model", may_change=True)
     max_length: int = _setting(50, _SIZE, "pairs with a longer side are skipped")
 
-    num_units: int = _setting(256, _SIZE, "the width of the embeddings and of each GRU")
-    num_layers: int = _setting(1, _SIZE, "GRU layers in the encoder and in the decoder")
+    cell: str = _setting("gru", _CELL, "gru or lstm")
+    num_units: int = _setting(256, _SIZE, "the width of the embeddings and of each layer")
+    num_layers: int = _setting(
+        1, _SIZE, "layers in the encoder, and in the decoder below attention"
+    )
+    feeding_layers: int = _setting(0, _COUNT, "decoder layers that read attention and attend again")
     dropout: float = _setting(0.3, _SHARE, "the share of values to drop between layers")
+    word_dropout: float = _setting(0.0, _SHARE, "the share of input tokens to hide")
     label_smoothing: float = _setting(0.1, _SHARE, "probability spread over all tokens")
 
     batch_size: int = _setting(64, _SIZE, "pairs in a step, over all devices")
     epochs: int = _setting(12, _SIZE, "passes over the corpus", may_change=True)
     learning_rate: float = _setting(0.001, _POSITIVE, "Adam's, at first", may_change=True)
+    warmup_steps: int = _setting(0, _COUNT, "steps in which the rate rises", may_change=True)
     steady_epochs: int = _setting(7, _COUNT, "epochs before the rate decays", may_change=True)
     decay: float = _setting(
         0.55, _FACTOR, "the rate's factor for each later epoch", may_change=True
@@ -73,26 +87,48 @@ class Config:
     seed: int = _setting(1, _COUNT, "for the weights, the order of the data and dropout")
     save_every: int = _setting(500, _SIZE, "steps between checkpoints", may_change=True)
 
+    validate_every: int = _setting(0, _COUNT, "steps; 0 is after each epoch", may_change=True)
+    patience: int = _setting(
+        0, _COUNT, "stop after so many validations with no gain", may_change=True
+    )
+    max_steps: int = _setting(0, _COUNT, "stop there; 0 is no limit", may_change=True)
+    max_minutes: float = _setting(0.0, _MINUTES, "stop then; 0 is no limit", may_change=True)
+    average: int = _setting(1, _SIZE, "last validated checkpoints to average", may_change=True)
+
     beam_width: int = _setting(5, _SIZE, "hypotheses to keep; 1 is greedy", may_change=True)
     length_penalty: float = _setting(1.0, _EXPONENT, "higher favours longer", may_change=True)
-    bleu_tokenizer: str = _setting("none", _TOKENIZER, "sacreBLEU's; none is for tokenised text")
+    bleu_tokenizer: str = _setting("auto", _TOKENIZER, "sacreBLEU's; auto looks at the dev set")
 
-    def training_files(self) -> tuple[Path, Path]:
+    def training_files(self) -> tuple[Text, Text]:
         return self._files(self.train_prefix)
 
-    def dev_files(self) -> tuple[Path, Path]:
+    def dev_files(self) -> tuple[Text, Text]:
         return self._files(self.dev_prefix)
 
-    def _files(self, prefix: str) -> tuple[Path, Path]:
-        folder = Path(self.data or TOY_DATA)
-        return folder / f"{prefix}.{self.src}", folder / f"{prefix}.{self.tgt}"
+    def columns_of(self, table: Path) -> tuple[Column, Column]:
+        return Column(table, self.source_column), Column(table, self.target_column)
 
-    def rate_in(self, epoch: int) -> float:
-        """The learning rate, with epochs counted from 1."""
-        return self.learning_rate * self.decay ** max(0, epoch - self.steady_epochs)
+    def rate_at(self, epoch: int, step: int) -> float:
+        """The learning rate, with epochs and steps counted from 1."""
+        warm = min(1.0, step / (self.warmup_steps or 1))
+        return warm * self.learning_rate * self.decay ** max(0, epoch - self.steady_epochs)
+
+    def _files(self, prefix: str) -> tuple[Text, Text]:
+        def find(suffix: str) -> Path:
+            plain = Path(self.data or TOY_DATA) / f"{prefix}.{suffix}"
+            zipped = plain.with_name(f"{plain.name}.gz")
+            return zipped if zipped.exists() and not plain.exists() else plain
+
+        source, target, table = map(find, (self.src, self.tgt, "tsv"))
+        return (
+            self.columns_of(table) if table.exists() and not source.exists() else (source, target)
+        )
 
 
 SETTINGS = {field.name: field.metadata for field in dataclasses.fields(Config)}
+PATHS = ("data", "source_vocabulary", "target_vocabulary")
+# These decide which weights a model has, and what they mean.
+MODEL_SETTINGS = ("tokens", "cell", "num_units", "num_layers", "feeding_layers")
 
 PRESETS = {
     "toy": Config(
@@ -108,6 +144,21 @@ PRESETS = {
     ),
     "small": Config(),
     "enja": Config(src="ja", tgt="en", max_length=16, held_out=1000, epochs=18, steady_epochs=13),
+    "enja-hour": Config(
+        src="ja",
+        tgt="en",
+        max_length=16,
+        held_out=1000,
+        feeding_layers=1,
+        word_dropout=0.1,
+        batch_size=128,
+        epochs=40,
+        learning_rate=0.002,
+        warmup_steps=300,
+        steady_epochs=24,
+        decay=0.85,
+        average=8,
+    ),
     "large": Config(
         tokens="pieces",
         max_length=100,
@@ -117,7 +168,6 @@ PRESETS = {
         batch_size=128,
         learning_rate=0.0007,
         save_every=2000,
-        bleu_tokenizer="13a",
     ),
 }
 
@@ -135,7 +185,7 @@ def parse(name: str, text: str) -> Any:
 
 
 def read_settings(path: Path) -> dict[str, Any]:
-    """The settings in a YAML file. A relative `data` starts at the file's folder."""
+    """The settings in a YAML file. A relative path starts at the file's folder."""
     try:
         # Text only, since YAML's own types read `no` (Norwegian) as false and 1e-3 as a string.
         tree = yaml.compose(path.read_text(encoding="utf-8-sig"), yaml.BaseLoader)
@@ -154,8 +204,8 @@ def read_settings(path: Path) -> dict[str, Any]:
             settings[name] = parse(name, value.value)
         except UsageError as error:
             raise UsageError(f"{path}, line {key.start_mark.line + 1}: {error}") from error
-    if "data" in settings:
-        settings["data"] = str((path.parent / Path(settings["data"]).expanduser()).absolute())
+    for name in set(PATHS) & set(settings):
+        settings[name] = str((path.parent / Path(settings[name]).expanduser()).absolute())
     return settings
 
 
@@ -169,10 +219,31 @@ def combine(stored: Config | None, preset: str | None, settings: Mapping[str, An
     default = stored or PRESETS["small" if "data" in settings else "toy"]
     base = dataclasses.replace(PRESETS[preset], data=default.data) if preset else default
     config = dataclasses.replace(base, **settings)
+    own_models = (settings.get(name, "").lower().endswith(".model") for name in PATHS[1:])
+    if any(own_models) and "tokens" not in settings:
+        config = dataclasses.replace(config, tokens="pieces")
     if preset not in (None, "toy") and not config.data:
         raise UsageError(f"The preset {preset} needs a corpus. Pass its folder with --data.")
-    if not (config.src and config.tgt):
+    if not ((config.src and config.tgt) or isinstance(config.training_files()[0], Column)):
         raise UsageError("Name the languages by their files' suffixes, as in --src ja --tgt en.")
+    return config
+
+
+def for_fine_tuning(parent: Config, preset: str | None, settings: Mapping[str, Any]) -> Config:
+    """`settings` on top of a short and gentle training of the model in `parent`."""
+    kept = (*MODEL_SETTINGS, "src", "tgt", "max_length", "dropout", "word_dropout", "batch_size")
+    kept += ("label_smoothing", "beam_width", "length_penalty")
+    if "data" not in settings:
+        kept += ("data", "train_prefix", "dev_prefix", "source_column", "target_column", "held_out")
+    inherited = {name: getattr(parent, name) for name in kept}
+    base = Config(**inherited, learning_rate=parent.learning_rate / 4, epochs=5, steady_epochs=2)
+    model = {name: inherited[name] for name in MODEL_SETTINGS}
+    config = combine(base, preset, {**model, **settings})
+    for name in (*MODEL_SETTINGS, *PATHS[1:]):
+        if getattr(config, name) != model.get(name, ""):
+            raise UsageError(
+                f"--init-from keeps that run's model and vocabularies. Leave {name} out."
+            )
     return config
 
 

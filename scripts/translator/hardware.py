@@ -18,7 +18,7 @@ class Hardware(NamedTuple):
     Attributes:
         is_chief: Whether this process is the one that writes the run's folder.
         fixed_shapes: Whether every batch has the same shape, as an NPU wants.
-        engine: tfnpu's engine for the GRUs.
+        engine: tfnpu's engine for the recurrent layers.
     """
 
     description: str
@@ -31,6 +31,11 @@ class Hardware(NamedTuple):
         """Waits for every worker."""
         values = self.strategy.run(lambda: tf.constant(value, tf.int64))
         return int(self.strategy.reduce("sum", values, axis=None))
+
+    def from_chief(self, value: int) -> int:
+        """The chief's `value`, on every worker."""
+        chiefs = self.sum_over_replicas(int(self.is_chief))
+        return self.sum_over_replicas(value * self.is_chief) // chiefs
 
 
 def start(device: str | None, npu_mode: bool, replicas: int = 1, cluster: bool = False) -> Hardware:
@@ -74,7 +79,7 @@ def start(device: str | None, npu_mode: bool, replicas: int = 1, cluster: bool =
 
 
 def _cpu_engine() -> str:
-    """The C kernel, which "auto" keeps out of graphs in case they are exported. Ours are not."""
+    """The C kernel, which "auto" keeps out of graphs in case they are exported. These are not."""
     is_free = not os.environ.get("TFNPU_ENGINE") and _refusal("native") is None
     return "native" if is_free else "auto"
 

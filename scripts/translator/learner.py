@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import itertools
-
 import tensorflow as tf
 
 from .batches import Batch
 from .config import Config
-from .model import Dropout, Model, no_dropout
+from .dropout import StepDropout
+from .model import Model
 
 _BETAS = (0.9, 0.98)
 _EPSILON = 1e-8
@@ -41,7 +40,9 @@ class Learner:
         index = tf.cast(replica.replica_id_in_sync_group, tf.int32)
         share = Batch(*(_share_of(part, index, replica.num_replicas_in_sync) for part in batch))
         with tf.GradientTape() as tape:
-            loss = self._model.loss(share, config.label_smoothing, self._dropout(number, index))
+            loss = self._model.loss(
+                share, config.label_smoothing, StepDropout(config, number, index)
+            )
             objective = loss / config.batch_size
         gradients = map(tf.convert_to_tensor, tape.gradient(objective, list(weights.values())))
         loss, *summed = replica.all_reduce("sum", [loss, *gradients])
@@ -63,25 +64,6 @@ class Learner:
                 grad=gradient,
             )
         return loss
-
-    def _dropout(self, number: tf.Tensor, replica: tf.Tensor) -> Dropout:
-        """Masks that follow from the seed and the step, so that a resumed run draws the same."""
-        rate, sites = self._config.dropout, itertools.count()
-
-        def dropout(values: tf.Tensor) -> tf.Tensor:
-            key = self._config.seed * 2**16 + next(sites)
-            counter = tf.cast(number, tf.int64) * 2**16 + tf.cast(replica, tf.int64)
-            noise = _uniform(tf.shape(values), tf.stack([key, counter]))
-            return values * (tf.cast(noise >= rate, tf.float32) / (1 - rate))
-
-        return dropout if rate else no_dropout
-
-
-def _uniform(shape: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
-    """The numbers of `tf.random.stateless_uniform`, from the only such op that an NPU has."""
-    levels = 2**23  # The bits of a float32's fraction.
-    draws = tf.raw_ops.StatelessRandomUniformInt(shape=shape, seed=seed, minval=0, maxval=levels)
-    return tf.cast(draws, tf.float32) / levels
 
 
 def _share_of(rows: tf.Tensor, replica: tf.Tensor, replicas: int) -> tf.Tensor:

@@ -1,7 +1,7 @@
-"""A bidirectional GRU encoder, and a GRU decoder followed by attention.
+"""A bidirectional encoder, and a decoder with attention, of GRUs or LSTMs.
 
 Shapes: B rows, S source tokens, T target tokens, H units, V target vocabulary. Token ids are
-batch-major and the GRUs time-major.
+batch-major and the recurrent layers time-major.
 """
 
 from __future__ import annotations
@@ -13,33 +13,26 @@ import tensorflow as tf
 
 import tfnpu
 
+from . import output_layer
 from .batches import Batch
 from .config import Config
+from .dropout import NO_DROPOUT, Dropout
 from .vocabulary import START
 
-Dropout = Callable[[tf.Tensor], tf.Tensor]
+State = Any  # A GRU's [B, H], or an LSTM's list of two
 
 _IGNORED = -1e4  # A score that softmax turns into 0, and that an NPU's float16 can hold.
-_CELL_WEIGHTS = (
-    "gate_kernel",
-    "gate_bias",
-    "input_kernel",
-    "state_kernel",
-    "input_bias",
-    "state_bias",
-)
+_CELL_WEIGHTS = {
+    "gru": ("gate_kernel", "gate_bias", "input_kernel", "state_kernel", "input_bias", "state_bias"),
+    "lstm": ("input_kernel", "state_kernel", "bias"),
+}
 
 
 class Memory(NamedTuple):
     """The encoded source, as attention reads it."""
 
-    keys: tf.Tensor  # [B, S, H]
     values: tf.Tensor  # [B, S, 2H]
     padding: tf.Tensor  # [B, 1, S], added to the scores
-
-
-def no_dropout(values: tf.Tensor) -> tf.Tensor:
-    return values
 
 
 def variable_of(weight: Any) -> tf.Variable:
@@ -58,7 +51,7 @@ class Model:
         units, layers = config.num_units, range(config.num_layers)
         self.weights: dict[str, tf.Variable] = {}
         self._engine = engine
-        self._units = units
+        self._units, self._cell, self._lower_layers = units, config.cell, config.num_layers
         self._random = np.random.RandomState(config.seed)  # The same on every TensorFlow.
 
         for side, size in (("source", source_size), ("target", target_size)):
@@ -70,60 +63,60 @@ class Model:
             ]
             for n in layers
         ]
-        self._decoder = [self._add_cell(f"decoder_{n}", units) for n in layers]
-        self._add_dense("bridge", 2 * units, len(layers) * units)
-        self._add_kernel("keys", 2 * units, units)  # Softmax would cancel a bias.
-        self._add_dense("readout", 3 * units, units)
+        decoder_layers = range(config.num_layers + config.feeding_layers)
+        self._decoder = [self._add_cell(f"decoder_{n}", units) for n in decoder_layers]
+        self._add_dense("bridge", 2 * units, len(decoder_layers) * units)
+        for suffix in map(_suffix, range(1 + config.feeding_layers)):
+            self._add_kernel(f"keys{suffix}", 2 * units, units)  # Softmax would cancel a bias.
+            self._add_dense(f"readout{suffix}", 3 * units, units)
         self._add("output_bias", np.zeros(target_size))
 
     def loss(self, batch: Batch, label_smoothing: float, dropout: Dropout) -> tf.Tensor:
         """The cross entropy, summed over the batch's target tokens."""
-        logits, _ = self.force(batch, dropout)
-        size = logits.shape[-1]
-        spread = label_smoothing / size
-        labels = tf.one_hot(tf.reshape(batch.target, [-1]), size, 1 - spread * (size - 1), spread)
-        losses = tf.nn.softmax_cross_entropy_with_logits(labels, logits)
+        rows, _ = self._force(batch, dropout)
+        labels = tf.reshape(batch.target, [-1])
+        losses = output_layer.cross_entropy(rows, *self._output_weights, labels, label_smoothing)
         real = tf.sequence_mask(batch.target_lengths, tf.shape(batch.target)[1], tf.float32)
         return tf.reduce_sum(losses * tf.reshape(real, [-1]))
 
-    def force(self, batch: Batch, dropout: Dropout = no_dropout) -> tuple[tf.Tensor, tf.Tensor]:
-        """The logits [B T, V] and the attention [B, T, S] when the target is known."""
-        memory, states = self.encode(batch.source, batch.source_lengths, dropout)
-        starts = tf.fill([tf.shape(batch.target)[0], 1], START)
-        previous = tf.concat([starts, batch.target[:, :-1]], 1)
-        outputs = self._embed("target", tf.transpose(previous))  # [T, B, H]
-        for layer, state in enumerate(states):
-            outputs = self.run_decoder_layer(layer, dropout(outputs), state, batch.target_lengths)
-        return self._predict(tf.transpose(outputs, [1, 0, 2]), memory, dropout)
+    def force(self, batch: Batch) -> tuple[tf.Tensor, tf.Tensor]:
+        """The logits [B T, V] and the last attention [B, T, S] when the target is known."""
+        rows, attention = self._force(batch, NO_DROPOUT)
+        return output_layer.logits_of(rows, *self._output_weights), attention
 
     def encode(
-        self, source: tf.Tensor, lengths: tf.Tensor, dropout: Dropout = no_dropout
-    ) -> tuple[Memory, list[tf.Tensor]]:
-        """The memory, and each decoder layer's first state [B, H]."""
-        outputs = self._embed("source", tf.transpose(source))  # [S, B, H]
+        self, source: tf.Tensor, lengths: tf.Tensor, dropout: Dropout = NO_DROPOUT
+    ) -> tuple[Memory, list[State]]:
+        """The memory, and each decoder layer's first state."""
+        outputs = dropout.words(self._embed("source", tf.transpose(source)))  # [S, B, H]
         for layer in range(len(self._encoder)):
-            outputs, *last_states = self.run_encoder_layer(layer, dropout(outputs), lengths)
-        values = dropout(tf.transpose(outputs, [1, 0, 2]))
+            outputs, *last_states = self.run_encoder_layer(layer, dropout.values(outputs), lengths)
+        values = dropout.values(_swap(outputs))
         padding = _IGNORED * (1 - tf.sequence_mask(lengths, tf.shape(source)[1], tf.float32))
-        states = tf.tanh(self._dense("bridge", tf.concat(last_states, 1)))
-        keys = tf.tensordot(values, self.weights["keys/kernel"], 1)
-        return Memory(keys, values, padding[:, None]), tf.split(states, len(self._decoder), axis=1)
+        summary = tf.concat([tf.nest.flatten(state)[0] for state in last_states], 1)
+        states = tf.split(tf.tanh(self._dense("bridge", summary)), len(self._decoder), axis=1)
+        if self._cell == "lstm":
+            states = [[state, state] for state in states]
+        return Memory(values, padding[:, None]), states
 
     def step(
-        self, memory: Memory, previous: tf.Tensor, states: list[tf.Tensor]
-    ) -> tuple[tf.Tensor, list[tf.Tensor]]:
+        self, memory: Memory, previous: tf.Tensor, states: list[State]
+    ) -> tuple[tf.Tensor, list[State]]:
         """Advance K hypotheses a row: tokens [B, K] and states [B K, H] give log odds [B K, V]."""
-        outputs, new_states = self._embed("target", tf.reshape(previous, [-1])), []
-        for cell, state in zip(self._decoder, states):
-            outputs, state = cell(outputs, state)
-            new_states.append(state)
-        queries = tf.reshape(outputs, [tf.shape(previous)[0], -1, self._units])
-        logits, _ = self._predict(queries, memory, no_dropout)
-        return tf.nn.log_softmax(logits), new_states
+        new_states = []
+
+        def run_layer(layer: int, inputs: tf.Tensor) -> tf.Tensor:
+            rows = tf.reshape(inputs, [-1, self._units])
+            outputs, state = self._decoder[layer](rows, states[layer])
+            new_states.append(tf.nest.pack_sequence_as(states[layer], tf.nest.flatten(state)))
+            return tf.reshape(outputs, [tf.shape(previous)[0], -1, self._units])
+
+        rows, _ = self._decode(previous, memory, run_layer, NO_DROPOUT)
+        return tf.nn.log_softmax(output_layer.logits_of(rows, *self._output_weights)), new_states
 
     def run_encoder_layer(
         self, layer: int, inputs: tf.Tensor, lengths: tf.Tensor
-    ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    ) -> tuple[tf.Tensor, State, State]:
         """The outputs [S, B, 2H] and both directions' last states."""
         forward, backward = self._encoder[layer]
         return tfnpu.npu_bidirectional_dynamic_rnn(
@@ -136,7 +129,7 @@ class Model:
         )
 
     def run_decoder_layer(
-        self, layer: int, inputs: tf.Tensor, state: tf.Tensor, lengths: tf.Tensor
+        self, layer: int, inputs: tf.Tensor, state: State, lengths: tf.Tensor
     ) -> tf.Tensor:
         """The outputs [T, B, H]."""
         outputs, _ = tfnpu.npu_dynamic_rnn(
@@ -144,22 +137,58 @@ class Model:
         )
         return outputs
 
-    def _predict(
-        self, queries: tf.Tensor, memory: Memory, dropout: Dropout
+    @property
+    def _output_weights(self) -> tuple[tf.Variable, tf.Variable]:
+        return self.weights["target_embedding"], self.weights["output_bias"]
+
+    def _force(self, batch: Batch, dropout: Dropout) -> tuple[tf.Tensor, tf.Tensor]:
+        memory, states = self.encode(batch.source, batch.source_lengths, dropout)
+        starts = tf.fill([tf.shape(batch.target)[0], 1], START)
+
+        def run_layer(layer: int, inputs: tf.Tensor) -> tf.Tensor:
+            lengths = batch.target_lengths
+            return _swap(self.run_decoder_layer(layer, _swap(inputs), states[layer], lengths))
+
+        return self._decode(
+            tf.concat([starts, batch.target[:, :-1]], 1), memory, run_layer, dropout
+        )
+
+    def _decode(
+        self,
+        previous: tf.Tensor,
+        memory: Memory,
+        run_layer: Callable[[int, tf.Tensor], tf.Tensor],
+        dropout: Dropout,
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        # Attention does not feed the decoder, so all steps attend in one product.
-        scores = tf.matmul(queries * self._units**-0.5, memory.keys, transpose_b=True)
+        """The output layer's inputs [B T, H], and the last attention.
+
+        Attention feeds only the layers above it. So a layer runs all steps in one call of a fast
+        engine, and all steps attend in one product.
+        """
+        outputs = dropout.words(self._embed("target", previous))  # [B, T, H]
+        for layer in range(self._lower_layers):
+            outputs = run_layer(layer, dropout.values(outputs))
+        readout, attention = self._attend(0, outputs, memory)
+        for number, layer in enumerate(range(self._lower_layers, len(self._decoder)), 1):
+            outputs = run_layer(layer, dropout.values(_normalised(readout)))
+            further, attention = self._attend(number, outputs, memory)
+            readout += further
+        return tf.reshape(dropout.values(_normalised(readout)), [-1, self._units]), attention
+
+    def _attend(
+        self, number: int, queries: tf.Tensor, memory: Memory
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        # Applied to the queries, the keys' kernel meets none of the source's padding.
+        kernel = self.weights[f"keys{_suffix(number)}/kernel"]
+        rows = tf.matmul(tf.reshape(queries, [-1, self._units]), kernel, transpose_b=True)
+        wanted = tf.reshape(rows, [tf.shape(queries)[0], -1, 2 * self._units])
+        scores = tf.matmul(wanted, memory.values, transpose_b=True) * self._units**-0.5
         attention = tf.nn.softmax(scores + memory.padding)  # [B, T, S]
         context = tf.matmul(attention, memory.values)  # [B, T, 2H]
-        readout = self._dense("readout", tf.concat([queries, context], 2))
-        # Normalised, where a tanh would have to saturate to make the logits large.
-        readout *= tf.math.rsqrt(tf.reduce_mean(tf.square(readout), 2, keepdims=True) + 1e-4)
-        rows = tf.reshape(dropout(readout), [-1, self._units])
-        logits = tf.matmul(rows, self.weights["target_embedding"], transpose_b=True)
-        return tf.nn.bias_add(logits, self.weights["output_bias"]), attention
+        return self._dense(f"readout{_suffix(number)}", tf.concat([queries, context], 2)), attention
 
     def _embed(self, side: str, ids: tf.Tensor) -> tf.Tensor:
-        # The output layer wants them small. Scaled to a variance of 1, they saturate the GRUs.
+        # The output layer wants them small. Scaled to a variance of 1, they saturate the cells.
         return tf.gather(self.weights[f"{side}_embedding"], ids) * self._units**0.25
 
     def _dense(self, name: str, inputs: tf.Tensor) -> tf.Tensor:
@@ -177,12 +206,33 @@ class Model:
         self._add_kernel(name, depth, width)
         self._add(f"{name}/bias", np.zeros(width))
 
-    def _add_cell(self, name: str, depth: int) -> tfnpu.CudnnCompatibleGRUCell:
-        cell = tfnpu.CudnnCompatibleGRUCell(self._units, name=name)
-        cell(tf.zeros([1, depth]), cell.zero_state(1, tf.float32))
+    def _add_cell(self, name: str, depth: int) -> Any:
+        zeros: Any = tf.zeros([1, self._units])
+        if self._cell == "gru":
+            cell = tfnpu.CudnnCompatibleGRUCell(self._units, name=name)
+        else:
+            cell = tf.keras.layers.LSTMCell(self._units, recurrent_initializer="zeros", name=name)
+            zeros = [zeros, zeros]
+        cell(tf.zeros([1, depth]), zeros)
         limit = self._units**-0.5
-        for part, weight in zip(_CELL_WEIGHTS, cell.weights):
+        for part, weight in zip(_CELL_WEIGHTS[self._cell], cell.weights):
             variable = variable_of(weight)
-            variable.assign(self._random.uniform(-limit, limit, variable.shape).astype(np.float32))
+            value = self._random.uniform(-limit, limit, variable.shape)
+            if part == "bias":  # Keras has put a 1 into the forget gate's.
+                value += variable.numpy()
+            variable.assign(value.astype(np.float32))
             self.weights[f"{name}/{part}"] = variable
         return cell
+
+
+def _suffix(attention: int) -> str:
+    return f"_{attention}" if attention else ""
+
+
+def _normalised(values: tf.Tensor) -> tf.Tensor:
+    """In place of a tanh, which would have to saturate to make the logits large."""
+    return values * tf.math.rsqrt(tf.reduce_mean(tf.square(values), 2, keepdims=True) + 1e-4)
+
+
+def _swap(values: tf.Tensor) -> tf.Tensor:
+    return tf.transpose(values, [1, 0, 2])

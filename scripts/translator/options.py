@@ -20,13 +20,18 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     def add_command(name: str, summary: str) -> argparse.ArgumentParser:
         command = commands.add_parser(name, help=summary, description=summary)
         command.add_argument("run", type=Path, metavar="RUN", help="the run's folder")
-        command.add_argument("--device", help="npu, gpu or cpu, or as in gpu:1 (default: the best)")
-        command.add_argument(
-            "--npu-mode", action="store_true", help="use an NPU's fixed shapes on any device"
-        )
-        if name in ("translate", "evaluate"):
+        if name != "export":
             command.add_argument(
-                "--checkpoint", choices=("best", "last"), help="default: best, once there is one"
+                "--device", help="npu, gpu or cpu, or as in gpu:1 (default: the best)"
+            )
+            command.add_argument(
+                "--npu-mode", action="store_true", help="use an NPU's fixed shapes on any device"
+            )
+        if name in ("translate", "evaluate", "export"):
+            command.add_argument(
+                "--checkpoint",
+                choices=("average", "best", "last"),
+                help="default: the first of these that the run has",
             )
         return command
 
@@ -38,6 +43,9 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         help="default: the run's own settings, else small with --data, else toy",
     )
     train.add_argument("--config", type=Path, metavar="FILE", help="settings in YAML")
+    train.add_argument(
+        "--init-from", type=Path, metavar="RUN", help="fine-tune that run's model in a new RUN"
+    )
     train.add_argument(
         "--replicas", type=_count, default=1, metavar="N", help="mirror on N GPUs or CPU parts"
     )
@@ -51,14 +59,26 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     translate.add_argument(
         "--plots", type=Path, metavar="FOLDER", help="draw each line's attention as LINE.png"
     )
+    translate.add_argument(
+        "--n-best",
+        type=_count,
+        metavar="N",
+        help="write the N best translations, as LINE, SCORE and TEXT with tabs between",
+    )
     _add_settings(translate, SEARCH_SETTINGS)
 
-    evaluate = add_command("evaluate", "Translate a test set and print its BLEU.")
-    evaluate.add_argument("source", nargs="?", type=Path, metavar="SOURCE", help="default: dev")
+    evaluate = add_command("evaluate", "Translate a test set and print its BLEU and chrF.")
+    evaluate.add_argument(
+        "source", nargs="?", type=Path, metavar="SOURCE", help="or a .tsv file (default: dev)"
+    )
     evaluate.add_argument("reference", nargs="?", type=Path, metavar="REFERENCE")
-    _add_settings(evaluate, (*SEARCH_SETTINGS, "bleu_tokenizer"))
+    _add_settings(evaluate, (*SEARCH_SETTINGS, "bleu_tokenizer", "source_column", "target_column"))
 
-    speed = add_command("speed", "Time RUN's model on tfnpu, static_rnn and keras.layers.GRU.")
+    export = add_command("export", "Write a SavedModel that translates without this checkout.")
+    export.add_argument("folder", type=Path, metavar="FOLDER", help="a new folder")
+    _add_settings(export, SEARCH_SETTINGS)
+
+    speed = add_command("speed", "Time RUN's model on tfnpu, static_rnn and Keras's layers.")
     speed.add_argument("--batches", type=_count, default=10, metavar="N", help="default: 10")
     speed.add_argument("--rounds", type=_count, default=7, metavar="N", help="default: 7")
 
@@ -72,8 +92,8 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
 def settings_in(options: argparse.Namespace) -> dict[str, Any]:
     """The settings that were given as flags."""
     settings = {name: value for name, value in vars(options).items() if name in config.SETTINGS}
-    if "data" in settings:
-        settings["data"] = str(Path(settings["data"]).absolute())
+    for name in set(config.PATHS) & set(settings):
+        settings[name] = str(Path(settings[name]).absolute())
     return settings
 
 

@@ -20,9 +20,12 @@ matplotlib_fontja.japanize()
 def plot_learning_curve(history: Sequence[Mapping[str, float]], path: Path) -> None:
     figure = Figure(figsize=(8, 3), tight_layout=True)
     titles = {"loss": "Training loss per token", "bleu": "Dev BLEU, greedy"}
+    # Runs of format 1 have no steps in their history.
+    by_epoch = len({row["epoch"] for row in history}) == len(history) or "step" not in history[0]
+    unit = "epoch" if by_epoch else "step"
     for position, (name, title) in enumerate(titles.items(), 1):
-        axes = figure.add_subplot(1, 2, position, title=title, xlabel="epoch")
-        axes.plot([row["epoch"] for row in history], [row[name] for row in history], "o-")
+        axes = figure.add_subplot(1, 2, position, title=title, xlabel=unit)
+        axes.plot([row[unit] for row in history], [row[name] for row in history], "o-")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.grid(alpha=0.3)
     _save(figure, path)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import time
-from typing import Iterator
+from typing import Iterator, Sequence
 
 import tensorflow as tf
 from tqdm import tqdm
@@ -13,6 +13,7 @@ from .plots import plot_learning_curve
 from .run_folder import Progress, RunFolder
 
 _STEPS_BETWEEN_POINTS = 20
+_MANY_UNKNOWN = 0.05
 
 
 class Reporter:
@@ -33,6 +34,12 @@ class Reporter:
             with self._run.log.open("a", encoding="utf-8") as log:
                 log.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {line}\n")
 
+    def say_unknown_shares(self, shares: Sequence[float]) -> None:
+        advice = ". --tokens pieces would leave none" if max(shares) > _MANY_UNKNOWN else ""
+        self.say(
+            f"Unknown tokens: {shares[0]:.1%} of the source, {shares[1]:.1%} of the target{advice}"
+        )
+
     @contextlib.contextmanager
     def bar(self, title: str, done: int, total: int) -> Iterator[None]:
         hidden = None if self._is_chief else True  # None hides it unless stderr is a terminal.
@@ -50,15 +57,15 @@ class Reporter:
             with self._board.as_default():
                 tf.summary.scalar("step/loss", loss, progress.step)
 
-    def epoch(self, progress: Progress, is_best: bool) -> None:
+    def validation(self, progress: Progress, is_best: bool) -> None:
         figures = progress.history[-1]
         self.say(
             "Epoch {epoch}: loss {loss:.3f}, {seconds:.0f} s, {tokens_per_second:.0f} tokens/s, "
-            "greedy dev BLEU {bleu:.2f}".format(**figures)
+            "step {step}, chrF {chrf:.2f}, greedy dev BLEU {bleu:.2f}".format(**figures)
             + (" (best)" if is_best else "")
         )
         with self._board.as_default():
-            for name in ("loss", "bleu", "learning_rate", "tokens_per_second"):
+            for name in ("loss", "bleu", "chrf", "learning_rate", "tokens_per_second"):
                 tf.summary.scalar(f"epoch/{name}", figures[name], progress.step)
         self._board.flush()
         plot_learning_curve(progress.history, self._run.path / "curve.png")

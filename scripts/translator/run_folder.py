@@ -6,6 +6,7 @@ import contextlib
 import dataclasses
 import fcntl
 import json
+import re
 import tempfile
 import zipfile
 from pathlib import Path
@@ -18,7 +19,8 @@ from .config import Config, read_settings, to_yaml
 from .errors import UsageError
 from .files import partial_name, replacing
 
-FORMAT = 1
+FORMAT = 2  # Format 1 lacks some settings and figures. Their defaults say what it did.
+_MARKER = json.dumps({"format": FORMAT}) + "\n"
 _SIDES = ("source", "target")
 
 
@@ -29,7 +31,8 @@ class Progress:
     Attributes:
         identity: The settings and the corpus fingerprints that a resumed run must share.
         batches: How many of this epoch's are done. `loss`, `tokens` and `seconds` are their sums.
-        history: The figures of each finished epoch.
+        history: The figures of each validation.
+        elapsed: The seconds of all training and validation so far.
     """
 
     identity: dict[str, Any]
@@ -40,6 +43,7 @@ class Progress:
     tokens: int = 0
     seconds: float = 0.0
     history: list[dict[str, float]] = dataclasses.field(default_factory=list)
+    elapsed: float = 0.0
 
 
 class RunFolder:
@@ -72,7 +76,7 @@ class RunFolder:
             if set(self.path.iterdir()) - {partial_name(self._marker)}:
                 raise UsageError(f"{self.path} holds other files. Name a new or empty folder.")
             with replacing(self._marker) as stream:
-                stream.write(json.dumps({"format": FORMAT}).encode() + b"\n")
+                stream.write(_MARKER.encode())
         with self._marker.open("r+") as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -81,6 +85,13 @@ class RunFolder:
                     f"Another process is training in {self.path}. Stop it, or name another folder."
                 ) from error
             yield
+
+    def mark_as_current(self) -> None:
+        """Call it before new settings go into an older run."""
+        if self._marker.read_text(encoding="utf-8-sig") != _MARKER:
+            with self._marker.open("r+") as marker:  # In place, because the file is our lock.
+                marker.write(_MARKER)
+                marker.truncate()
 
     def read_config(self) -> Config:
         if not self.started:
@@ -91,14 +102,25 @@ class RunFolder:
         with replacing(self._config) as stream:
             stream.write(to_yaml(config).encode())
 
-    def learn_vocabularies(
-        self, config: Config, pairs: Callable[[], Iterable[tuple[str, str]]]
+    def make_vocabularies(
+        self,
+        config: Config,
+        pairs: Callable[[], Iterable[tuple[str, str]]],
+        parent: RunFolder | None,
     ) -> None:
+        """Take the parent's or the user's, or else learn them."""
         with tempfile.TemporaryDirectory() as staging:
             for index, side in enumerate(_SIDES):
-                sentences = (pair[index] for pair in pairs())
-                limits = config.vocabulary_size, config.min_count
-                vocabulary.learn(config.tokens, sentences, *limits, Path(staging, side))
+                own, stem = getattr(config, f"{side}_vocabulary"), Path(staging, side)
+                if parent:
+                    vocabulary.copy(config.tokens, parent.path / side, stem)
+                elif own:
+                    vocabulary.adopt(config.tokens, Path(own), stem)
+                else:
+                    limits = config.vocabulary_size, config.min_count
+                    vocabulary.learn(
+                        config.tokens, (pair[index] for pair in pairs()), *limits, stem
+                    )
             for file in Path(staging).iterdir():
                 with replacing(self.path / file.name) as stream:
                     stream.write(file.read_bytes())
@@ -109,8 +131,38 @@ class RunFolder:
     def has_checkpoint(self, name: str) -> bool:
         return (self.path / f"{name}.npz").exists()
 
+    @property
+    def default_checkpoint(self) -> str:
+        return next(filter(self.has_checkpoint, ("average", "best")), "last")
+
+    def remove(self, name: str) -> None:
+        if self.has_checkpoint(name):
+            (self.path / f"{name}.npz").unlink()
+
+    def keep_recent(self, count: int, weights: Mapping[str, Any], progress: Progress) -> None:
+        """Save a checkpoint for `average`, and remove all but the last `count` of those."""
+        self.save(f"step-{progress.step}", weights, progress)
+        for name in self._recent(progress.step)[:-count]:
+            self.remove(name)
+
+    def average(self, count: int, weights: Mapping[str, Any], progress: Progress) -> int:
+        """Save the mean of up to `count` recent checkpoints as "average", and say of how many."""
+        names = self._recent(progress.step)[-count:]
+        sums = {key: np.zeros(weight.shape) for key, weight in weights.items()}
+        for name in names:
+            with self._open(name) as arrays:
+                for key in sums:
+                    sums[key] += arrays[key]
+        if len(names) > 1:
+            means = {key: (total / len(names)).astype(np.float32) for key, total in sums.items()}
+            self.save("average", means, progress)
+        return len(names)
+
     def save(self, name: str, variables: Mapping[str, Any], progress: Progress) -> None:
-        arrays = {key: variable.numpy() for key, variable in variables.items()}
+        arrays = {
+            key: value if isinstance(value, np.ndarray) else value.numpy()
+            for key, value in variables.items()
+        }
         with replacing(self.path / f"{name}.npz") as stream:
             np.savez(stream, progress=json.dumps(dataclasses.asdict(progress)), **arrays)
 
@@ -132,6 +184,11 @@ class RunFolder:
                 )
             variables[key].assign(stored[key])
 
+    def _recent(self, last_step: int) -> list[str]:
+        names = (re.fullmatch(r"step-(\d+)\.npz", file.name) for file in self.path.iterdir())
+        steps = sorted(int(name[1]) for name in names if name)
+        return [f"step-{step}" for step in steps if step <= last_step]
+
     @contextlib.contextmanager
     def _open(self, name: str) -> Iterator[Mapping[str, np.ndarray]]:
         path = self.path / f"{name}.npz"
@@ -141,7 +198,7 @@ class RunFolder:
         except (OSError, EOFError, ValueError, KeyError, zipfile.BadZipFile) as error:
             raise UsageError(
                 f"Cannot read the checkpoint {path} ({error}). Restore it from a copy, translate "
-                "with the other --checkpoint, or train in a new folder."
+                "with another --checkpoint, or train in a new folder."
             ) from error
 
     def _check_format(self) -> None:
@@ -151,9 +208,10 @@ class RunFolder:
             raise UsageError(
                 f"{self._marker} is damaged or not ours. Name another folder, or restore the file."
             ) from error
-        if found != FORMAT:
+        if found not in range(1, FORMAT + 1):
             raise UsageError(
-                f"{self.path} has format {found}, and this version reads {FORMAT}. Update tfnpu."
+                f"{self.path} has format {found}, and this version reads up to {FORMAT}. "
+                "Update tfnpu."
             )
 
 

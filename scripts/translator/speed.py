@@ -1,4 +1,4 @@
-"""Training speed of the same model on tfnpu's engines, `static_rnn` and `keras.layers.GRU`."""
+"""Training speed of the same model on tfnpu's engines, `static_rnn` and Keras's layers."""
 
 from __future__ import annotations
 
@@ -15,9 +15,7 @@ import tensorflow as tf
 from .batches import Batch
 from .config import Config
 from .learner import Learner
-from .model import Model, variable_of
-
-KERAS = "keras.layers.GRU"
+from .model import Model, State, variable_of
 
 # Keras warns that it passes no mask on to later layers, which need none.
 warnings.filterwarnings("ignore", "Layer .* was passed an input with a mask")
@@ -28,14 +26,15 @@ class StaticRNNModel(Model):
 
     def run_encoder_layer(self, layer: int, inputs: tf.Tensor, lengths: tf.Tensor) -> Any:
         forward, backward = self._encoder[layer]
-        zeros = tf.zeros([inputs.shape[1], self._units])
+        zeros: Any = tf.zeros([inputs.shape[1], self._units])
+        zeros = zeros if self._cell == "gru" else [zeros, zeros]
         outputs, *states = tf.compat.v1.nn.static_bidirectional_rnn(
             forward, backward, tf.unstack(inputs), zeros, zeros, sequence_length=lengths
         )
         return (tf.stack(outputs), *states)
 
     def run_decoder_layer(
-        self, layer: int, inputs: tf.Tensor, state: tf.Tensor, lengths: tf.Tensor
+        self, layer: int, inputs: tf.Tensor, state: State, lengths: tf.Tensor
     ) -> tf.Tensor:
         # No lengths, which is faster: the loss ignores what follows a row's end.
         outputs, _ = tf.compat.v1.nn.static_rnn(self._decoder[layer], tf.unstack(inputs), state)
@@ -46,29 +45,33 @@ class KerasModel(Model):
     def run_encoder_layer(self, layer: int, inputs: tf.Tensor, lengths: tf.Tensor) -> Any:
         rows, mask = _swap(inputs), tf.sequence_mask(lengths, tf.shape(inputs)[0])
         forward, backward = self._encoder[layer]
-        ahead, ahead_state = forward(rows, mask=mask)
-        behind, behind_state = backward(rows[:, ::-1], mask=mask[:, ::-1])
+        ahead, *ahead_state = forward(rows, mask=mask)
+        behind, *behind_state = backward(rows[:, ::-1], mask=mask[:, ::-1])
         return _swap(tf.concat([ahead, behind[:, ::-1]], 2)), ahead_state, behind_state
 
     def run_decoder_layer(
-        self, layer: int, inputs: tf.Tensor, state: tf.Tensor, lengths: tf.Tensor
+        self, layer: int, inputs: tf.Tensor, state: State, lengths: tf.Tensor
     ) -> tf.Tensor:
         return _swap(self._decoder[layer](_swap(inputs), initial_state=state)[0])
 
     def _add_cell(self, name: str, depth: int) -> Any:
-        cell = super()._add_cell(name, depth)
-        gates, gate_bias, from_input, from_state, input_bias, state_bias = cell.get_weights()
+        arrays = super()._add_cell(name, depth).get_weights()
+        kind = getattr(tf.keras.layers, self._cell.upper())
+        layer = kind(self._units, return_sequences=True, return_state=True)
+        layer(tf.zeros([1, 1, depth]))
+        layer.set_weights(self._as_keras_gru(arrays, depth) if self._cell == "gru" else arrays)
+        for key in [key for key in self.weights if key.startswith(f"{name}/")]:
+            del self.weights[key]
+        self.weights.update({f"{name}/{n}": variable_of(w) for n, w in enumerate(layer.weights)})
+        return layer
+
+    def _as_keras_gru(self, arrays: list[np.ndarray], depth: int) -> list[np.ndarray]:
+        gates, gate_bias, from_input, from_state, input_bias, state_bias = arrays
         # Keras puts the update gate first.
         gates, gate_bias = (np.roll(part, self._units, -1) for part in (gates, gate_bias))
         biases = [np.hstack([gate_bias, input_bias]), np.hstack([0 * gate_bias, state_bias])]
         kernels = [np.hstack([gates[:depth], from_input]), np.hstack([gates[depth:], from_state])]
-        gru = tf.keras.layers.GRU(self._units, return_sequences=True, return_state=True)
-        gru(tf.zeros([1, 1, depth]))
-        gru.set_weights([*kernels, np.stack(biases)])
-        for key in [key for key in self.weights if key.startswith(f"{name}/")]:
-            del self.weights[key]
-        self.weights.update({f"{name}/{n}": variable_of(w) for n, w in enumerate(gru.weights)})
-        return gru
+        return [*kernels, np.stack(biases)]
 
 
 def compare(
@@ -82,7 +85,8 @@ def compare(
     source, target = sizes
     models = {f'tfnpu, `"{name}"`': Model(config, source, target, name) for name in engines}
     models["`static_rnn`"] = StaticRNNModel(config, source, target, "")
-    models[f"`{KERAS}`"] = KerasModel(config, source, target, "")
+    keras = f"`keras.layers.{config.cell.upper()}`"
+    models[keras] = KerasModel(config, source, target, "")
     steps = {name: _step_of(model, config, batches[0]) for name, model in models.items()}
 
     first_pass, losses = _time_round(steps, batches)
@@ -90,11 +94,11 @@ def compare(
         raise AssertionError(f"The models differ: their losses are {losses}.")
     times = [_time_round(steps, batches)[0] for _ in range(rounds)]
     tokens = sum(int(tf.reduce_sum(batch.target_lengths)) for batch in batches)
-    yield "| GRUs on | Tokens a second | Against Keras | First pass, with tracing |"
+    yield "| Recurrent layers on | Tokens a second | Against Keras | First pass, with tracing |"
     yield "| --- | --- | --- | --- |"
     for name in steps:
         speed = tokens / statistics.median(seconds[name] for seconds in times)
-        ratio = statistics.median(seconds[f"`{KERAS}`"] / seconds[name] for seconds in times)
+        ratio = statistics.median(seconds[keras] / seconds[name] for seconds in times)
         yield f"| {name} | {speed:.0f} | {ratio:.2f}x | {first_pass[name]:.0f} s |"
 
 

@@ -11,6 +11,7 @@ from typing import Any, Sequence
 import tensorflow as tf
 
 from . import corpus
+from .batches import Batch
 from .config import SETTINGS, Config
 from .errors import UsageError
 from .hardware import Hardware
@@ -18,19 +19,28 @@ from .learner import Learner
 from .model import Model
 from .reporting import Reporter
 from .run_folder import Progress, RunFolder
-from .scoring import score
+from .scoring import score, tokenizer_for
 from .training_set import TrainingSet, held_out_pairs, training_pairs
 from .translation import Translator
 from .vocabulary import Vocabulary
 
+_STEPS_BETWEEN_CLOCK_CHECKS = 10  # Each makes the workers wait for each other.
 
-def train(run: RunFolder, config: Config, hardware: Hardware) -> None:
+
+def train(run: RunFolder, config: Config, hardware: Hardware, parent: RunFolder | None) -> None:
+    """A new run starts from the vocabularies and weights of `parent`, if there is one."""
     replicas = hardware.strategy.num_replicas_in_sync
     if config.batch_size % replicas:
         raise UsageError(
             f"A batch of {config.batch_size} cannot be shared among {replicas} replicas. "
             "Choose a --batch-size that is a multiple of their number."
         )
+    dev = corpus.read_test_set(*config.dev_files())
+    tokenizer = config.bleu_tokenizer
+    if tokenizer == "auto" and run.started:
+        tokenizer = run.read_config().bleu_tokenizer
+    references = [reference for _, reference in dev]
+    config = dataclasses.replace(config, bleu_tokenizer=tokenizer_for(references, tokenizer))
     identity = _identity(config)
     with contextlib.ExitStack() as stack:
         if hardware.is_chief:
@@ -40,7 +50,8 @@ def train(run: RunFolder, config: Config, hardware: Hardware) -> None:
         _check_same_run(run, progress.identity, identity)
         if hardware.is_chief:
             if not resumed:
-                run.learn_vocabularies(config, lambda: training_pairs(config))
+                run.make_vocabularies(config, lambda: training_pairs(config), parent)
+            run.mark_as_current()
             run.write_config(config)
         # The other workers wait here until the vocabularies are written.
         if hardware.sum_over_replicas(progress.step) != replicas * progress.step:
@@ -48,14 +59,15 @@ def train(run: RunFolder, config: Config, hardware: Hardware) -> None:
         reporter = stack.enter_context(contextlib.closing(Reporter(run, hardware.is_chief)))
         vocabularies = run.read_vocabularies(config)
         examples = stack.enter_context(TrainingSet(config, vocabularies, hardware.fixed_shapes))
+        if not resumed:
+            examples.require_known_tokens()
         training = _Training(run, config, hardware, progress, reporter, vocabularies, examples)
         if resumed:
             training.resume()
         else:
-            training.save()
-        while progress.epoch <= config.epochs:
-            training.run_epoch()
-        training.score_best()
+            training.start(parent)
+        training.run()
+        training.score_result()
         hardware.sum_over_replicas(0)  # A worker that left early would look like a failed one.
 
 
@@ -73,6 +85,7 @@ class _Training:
         self._run, self._config, self._hardware = run, config, hardware
         self._progress, self._reporter, self._examples = progress, reporter, examples
         self._dev = corpus.read_test_set(*config.dev_files())
+        self._started = time.perf_counter()
 
         source, target = vocabularies
         with hardware.strategy.scope():
@@ -90,84 +103,149 @@ class _Training:
         reporter.say(f"Device: {hardware.description}; TensorFlow {tf.__version__}")
         reporter.say(f"Corpus: {examples}")
         reporter.say(f"Model: {size} weights; vocabularies of {len(source)} and {len(target)}")
+        reporter.say_unknown_shares(examples.unknown_shares)
+
+    def start(self, parent: RunFolder | None) -> None:
+        if parent:
+            parent.restore(parent.default_checkpoint, self._model.weights)
+            self._reporter.say(f"Starting from {parent.path / parent.default_checkpoint}.npz")
+        self._save()
 
     def resume(self) -> None:
         self._run.restore("last", self._learner.state)
         self._reporter.say(f"Resuming after step {self._progress.step}")
 
-    def save(self) -> None:
-        if self._hardware.is_chief:
-            self._run.save("last", self._learner.state, self._progress)
+    def run(self) -> None:
+        progress = self._progress
+        self._started = time.perf_counter() - progress.elapsed
+        reason = self._reason_to_stop()
+        if self._hardware.is_chief and not reason and progress.epoch <= self._config.epochs:
+            self._run.remove("average")  # It would no longer be the last word.
+        while not reason and progress.epoch <= self._config.epochs:
+            reason = self._run_epoch()
+        if reason:
+            self._reporter.say(f"Stopping at step {progress.step}: {reason}")
 
-    def run_epoch(self) -> None:
-        config, progress = self._config, self._progress
-        rate = config.rate_in(progress.epoch)
-        pairs = self._examples.counts.kept
-        done = min(progress.batches * config.batch_size, pairs)
-        with self._reporter.bar(f"epoch {progress.epoch}/{config.epochs}", done, pairs):
-            started = time.perf_counter() - progress.seconds
-            for batch in self._examples.batches(progress.epoch, skip=progress.batches):
-                loss = float(self._step(batch, tf.constant(progress.step + 1), tf.constant(rate)))
-                if not math.isfinite(loss):
-                    raise UsageError(
-                        f"The loss became {loss} at step {progress.step + 1}. The checkpoints are "
-                        "kept. Lower --learning-rate and resume, or else train in a new folder."
-                    )
-                lengths = batch.target_lengths.numpy()
-                progress.step += 1
-                progress.batches += 1
-                progress.loss += loss
-                progress.tokens += int(lengths.sum())
-                progress.seconds = time.perf_counter() - started
-                self._reporter.step(progress, loss / lengths.sum(), int((lengths > 0).sum()))
-                if progress.step % config.save_every == 0:
-                    self.save()
-        self._finish_epoch(rate)
-
-    def score_best(self) -> None:
-        """Report the best checkpoint's BLEU with beam search."""
-        if not (self._hardware.is_chief and self._run.has_checkpoint("best")):
+    def score_result(self) -> None:
+        """Average the last checkpoints if that is asked for, and score with beam search."""
+        run, config = self._run, self._config
+        if not (self._hardware.is_chief and run.has_checkpoint("best")):
             return
-        config = self._config
-        self._run.restore("best", self._model.weights)
+        count = run.average(config.average, self._model.weights, self._progress)
+        if count > 1:
+            self._reporter.say(f"Averaged the last {count} checkpoints")
+        else:
+            run.remove("average")
+        run.restore(run.default_checkpoint, self._model.weights)
         for name, pairs in (("Dev", self._dev), ("Held out", list(held_out_pairs(config)))):
             if pairs:
                 result = score(self._translator, pairs, config.beam_width, config.bleu_tokenizer)
                 self._reporter.say(f"{name}, beam {config.beam_width}: {result.report}")
 
-    def _finish_epoch(self, rate: float) -> None:
-        progress = self._progress
-        figures = {
-            "epoch": progress.epoch,
-            "loss": progress.loss / progress.tokens,
-            "learning_rate": rate,
-            "seconds": progress.seconds,
-            "tokens_per_second": progress.tokens / progress.seconds,
-        }
+    def _run_epoch(self) -> str | None:
+        """Returns a reason to stop, if one came up."""
+        config, progress = self._config, self._progress
+        pairs = self._examples.counts.kept
+        done = min(progress.batches * config.batch_size, pairs)
+        with self._reporter.bar(f"epoch {progress.epoch}/{config.epochs}", done, pairs):
+            for batch in self._examples.batches(progress.epoch, skip=progress.batches):
+                self._learn(batch)
+                validates = config.validate_every and progress.step % config.validate_every == 0
+                if validates:
+                    self._validate()
+                checks_clock = (
+                    config.max_minutes and progress.step % _STEPS_BETWEEN_CLOCK_CHECKS == 0
+                )
+                may_stop = validates or checks_clock or progress.step == config.max_steps
+                reason = self._reason_to_stop() if may_stop else None
+                if reason:
+                    self._validate()
+                if reason or validates or progress.step % config.save_every == 0:
+                    self._save()
+                if reason:
+                    return reason
+        if not config.validate_every or progress.epoch == config.epochs:
+            self._validate()
         progress.epoch += 1
         progress.batches, progress.loss, progress.tokens, progress.seconds = 0, 0.0, 0, 0.0
-        if not self._hardware.is_chief:
+        self._save()
+        return self._reason_to_stop()
+
+    def _learn(self, batch: Batch) -> None:
+        progress, started = self._progress, time.perf_counter()
+        rate = self._config.rate_at(progress.epoch, progress.step + 1)
+        loss = float(self._step(batch, tf.constant(progress.step + 1), tf.constant(rate)))
+        if not math.isfinite(loss):
+            raise UsageError(
+                f"The loss became {loss} at step {progress.step + 1}. The checkpoints are "
+                "kept. Lower --learning-rate and resume, or else train in a new folder."
+            )
+        lengths = batch.target_lengths.numpy()
+        progress.step += 1
+        progress.batches += 1
+        progress.loss += loss
+        progress.tokens += int(lengths.sum())
+        progress.seconds += time.perf_counter() - started
+        self._reporter.step(progress, loss / lengths.sum(), int((lengths > 0).sum()))
+
+    def _validate(self) -> None:
+        """Score this step's weights, once. Save "last" afterwards: a kill then repeats this."""
+        progress, config = self._progress, self._config
+        is_done = progress.history and progress.history[-1].get("step") == progress.step
+        if is_done or not self._hardware.is_chief:
             return
-        figures["bleu"] = score(self._translator, self._dev, 1, self._config.bleu_tokenizer).bleu
-        is_best = all(figures["bleu"] >= earlier["bleu"] for earlier in progress.history)
-        progress.history.append(figures)
-        # "best" first: after a kill between the two, the epoch's end is done again.
+        result = score(self._translator, self._dev, 1, config.bleu_tokenizer)
+        is_best = all(result.bleu >= earlier["bleu"] for earlier in progress.history)
+        progress.history.append(
+            {
+                "epoch": progress.epoch,
+                "step": progress.step,
+                "loss": progress.loss / progress.tokens,
+                "learning_rate": config.rate_at(progress.epoch, progress.step),
+                "seconds": progress.seconds,
+                "tokens_per_second": progress.tokens / progress.seconds,
+                "bleu": result.bleu,
+                "chrf": result.chrf,
+            }
+        )
         if is_best:
             self._run.save("best", self._model.weights, progress)
-        self.save()
-        self._reporter.epoch(progress, is_best)
+        if config.average > 1:
+            self._run.keep_recent(config.average, self._model.weights, progress)
+        self._reporter.validation(progress, is_best)
+
+    def _reason_to_stop(self) -> str | None:
+        """The chief decides, because only it has the scores and clocks differ."""
+        config, progress = self._config, self._progress
+        scores = [figures["bleu"] for figures in progress.history]
+        since_best = len(scores) - 1 - scores.index(max(scores)) if scores else 0
+        minutes = (time.perf_counter() - self._started) / 60
+        reasons = {
+            "--max-steps is reached": 0 < config.max_steps <= progress.step,
+            "--max-minutes is reached": 0 < config.max_minutes <= minutes,
+            f"no better dev BLEU in {since_best} validations": 0 < config.patience <= since_best,
+        }
+        first = next((number for number, holds in enumerate(reasons.values(), 1) if holds), 0)
+        return [None, *reasons][self._hardware.from_chief(first)]
+
+    def _save(self) -> None:
+        if self._hardware.is_chief:
+            self._progress.elapsed = time.perf_counter() - self._started
+            self._run.save("last", self._learner.state, self._progress)
 
 
 def _identity(config: Config) -> dict[str, Any]:
     settings = dataclasses.asdict(config)
     identity = {name: value for name, value in settings.items() if not SETTINGS[name]["may_change"]}
     for use, files in (("training", config.training_files()), ("dev", config.dev_files())):
-        for side, path in zip(("source", "target"), files):
-            identity[f"the {use} {side}"] = corpus.fingerprint(path)
+        for side, text in zip(("source", "target"), files):
+            identity[f"the {use} {side}"] = corpus.fingerprint(text)
     return identity
 
 
 def _check_same_run(run: RunFolder, stored: dict[str, Any], wanted: dict[str, Any]) -> None:
+    # An older run trained with the default of each setting that it does not know.
+    stored = {**{name: getattr(Config, name) for name in wanted if name in SETTINGS}, **stored}
     differences = [
         f"{name} was {old} and is now {wanted[name]}" if name in SETTINGS else f"{name} has changed"
         for name, old in stored.items()

@@ -12,7 +12,9 @@ import tensorflow as tf
 from . import batches, corpus
 from .config import Config
 from .errors import UsageError
-from .vocabulary import Vocabulary
+from .vocabulary import UNKNOWN, Vocabulary
+
+_HOPELESS = 0.5  # With this share of unknown tokens, a model has little to learn from.
 
 
 def training_pairs(config: Config) -> Iterator[tuple[str, str]]:
@@ -31,11 +33,19 @@ class TrainingSet:
     ) -> None:
         self._config, self._fixed_shapes = config, fixed_shapes
         self._folder = tempfile.TemporaryDirectory(prefix="nmt-examples-")
-        source, target = vocabularies
-        encoded = ((source.encode(a), target.encode(b)) for a, b in training_pairs(config))
+        tokens, unknown = [0, 0], [0, 0]
+
+        def encode(side: int, sentence: str) -> list[int]:
+            ids = vocabularies[side].encode(sentence)
+            tokens[side] += len(ids)
+            unknown[side] += ids.count(UNKNOWN)
+            return ids
+
+        encoded = ((encode(0, a), encode(1, b)) for a, b in training_pairs(config))
         self.counts = batches.write_examples(
             encoded, Path(self._folder.name), config.max_length, config.seed
         )
+        self.unknown_shares = [count / (total or 1) for count, total in zip(unknown, tokens)]
         if not self.counts.kept:
             raise UsageError(f"Nothing to train on: {self}. Check the corpus and the settings.")
 
@@ -51,6 +61,15 @@ class TrainingSet:
             f"{kept} pairs; skipped {empty} empty and {too_long} with more than "
             f"{self._config.max_length} tokens; held out {self._config.held_out}"
         )
+
+    def require_known_tokens(self) -> None:
+        for side, share in zip(("source", "target"), self.unknown_shares):
+            if share > _HOPELESS:
+                raise UsageError(
+                    f"{share:.0%} of the {side} tokens are unknown to the vocabulary. Text without "
+                    "spaces between its words, such as raw Japanese, needs --tokens pieces. "
+                    "Otherwise check the languages, or use a larger vocabulary or --min-count 1."
+                )
 
     def batches(self, epoch: int, skip: int = 0) -> tf.data.Dataset:
         return batches.epoch_batches(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import heapq
 import io
 import random
+import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from pathlib import Path
@@ -12,10 +13,12 @@ from typing import Iterable, Sequence
 
 import sentencepiece
 
+from . import corpus
 from .errors import UsageError
 
 PAD, UNKNOWN, START, END = 0, 1, 2, 3
 _SPECIALS = ("<pad>", "<unk>", "<s>", "</s>")
+_OTHER_SPECIALS = ("<blank>", "<PAD>", "<UNK>")  # As other toolkits list them
 # SentencePiece holds its training text in memory, so it gets a sample of this many sentences.
 _SAMPLE_SIZE = 100_000
 
@@ -44,7 +47,7 @@ class Vocabulary(ABC):
         """Returns the spelling of an id."""
 
 
-class _Words(Vocabulary):
+class Words(Vocabulary):
     suffix = ".words"
 
     def __init__(self, saved: bytes) -> None:
@@ -61,7 +64,19 @@ class _Words(Vocabulary):
         counts = Counter(word for sentence in sentences for word in sentence.split())
         words = [word for word, count in counts.items() if count >= min_count]
         words.sort(key=lambda word: (-counts[word], word))
-        return "".join(f"{token}\n" for token in [*_SPECIALS, *words][:size]).encode()
+        return _listed(words[: size - len(_SPECIALS)])
+
+    @staticmethod
+    def adopt(path: Path) -> bytes:
+        rows = [line.split() for line in corpus.read_file(path) if line]
+        for row in rows:
+            if len(row) > 2 or not re.fullmatch(r"[-+.\de]*", "".join(row[1:])):
+                raise UsageError(
+                    f"{path} has the line {' '.join(row)!r}. A vocabulary has one word a line, "
+                    "perhaps followed by its count."
+                )
+        words = dict.fromkeys(row[0] for row in rows)
+        return _listed([word for word in words if word not in _SPECIALS + _OTHER_SPECIALS])
 
     def __len__(self) -> int:
         return len(self._tokens)
@@ -79,15 +94,30 @@ class _Words(Vocabulary):
         return self._tokens[id]
 
 
-class _Pieces(Vocabulary):
+class Pieces(Vocabulary):
     suffix = ".model"
 
     def __init__(self, saved: bytes) -> None:
         self._model = sentencepiece.SentencePieceProcessor()
         self._model.LoadFromSerializedProto(saved)
-        # A file cut off between two pieces still parses, but has lost its special ids.
-        if (self._model.pad_id(), self._model.eos_id()) != (PAD, END):
+        model = self._model
+        specials = [model.pad_id(), model.unk_id(), model.bos_id(), model.eos_id()]
+        # A file of ours that is cut off between two pieces parses, but has lost its special ids.
+        if model.id_to_piece(0) == "\tpad" and specials != [PAD, UNKNOWN, START, END]:
             raise ValueError("not the special ids that the translator uses")
+        # A user's model numbers the special tokens in its own way, and has -1 for any it lacks.
+        self.pieces = specials + [piece for piece in range(len(model)) if piece not in specials]
+        self.ids = {piece: id for id, piece in enumerate(self.pieces)}
+        self.saved = saved
+
+    @staticmethod
+    def adopt(path: Path) -> bytes:
+        try:
+            return Pieces(path.read_bytes()).saved
+        except (RuntimeError, ValueError, IndexError) as error:
+            raise UsageError(
+                f"{path} is no SentencePiece model ({error}). With pieces, give a .model file."
+            ) from None
 
     @staticmethod
     def train(sentences: Iterable[str], size: int, min_count: int) -> bytes:
@@ -134,22 +164,25 @@ class _Pieces(Vocabulary):
         return saved.getvalue()
 
     def __len__(self) -> int:
-        return len(self._model)
+        return len(self.pieces)
 
     def encode(self, sentence: str) -> list[int]:
-        return list(self._model.encode(sentence))
+        return [self.ids[piece] for piece in self._model.encode(sentence)]
 
     def decode(self, ids: Sequence[int]) -> str:
-        return " ".join(self._model.decode([int(id) for id in ids]).split())
+        pieces = [self.pieces[id] for id in ids if id not in (PAD, START, END)]
+        return " ".join(self._model.decode(pieces).split())
 
     def split(self, sentence: str) -> list[str]:
         return list(self._model.encode(sentence, out_type=str))
 
     def token(self, id: int) -> str:
-        return _SPECIALS[id] if id < len(_SPECIALS) else str(self._model.id_to_piece(int(id)))
+        return (
+            _SPECIALS[id] if id < len(_SPECIALS) else str(self._model.id_to_piece(self.pieces[id]))
+        )
 
 
-_KINDS: dict[str, type[_Words] | type[_Pieces]] = {"words": _Words, "pieces": _Pieces}
+_KINDS: dict[str, type[Words] | type[Pieces]] = {"words": Words, "pieces": Pieces}
 
 
 def learn(kind: str, sentences: Iterable[str], size: int, min_count: int, stem: Path) -> Vocabulary:
@@ -166,16 +199,31 @@ def learn(kind: str, sentences: Iterable[str], size: int, min_count: int, stem: 
     return load(kind, stem)
 
 
+def adopt(kind: str, own: Path, stem: Path) -> None:
+    """Saves the user's word list or SentencePiece model at `stem`."""
+    if kind == "words" and own.suffix.lower() == ".model":
+        raise UsageError(f"{own} is a SentencePiece model. Use it with --tokens pieces.")
+    _path(kind, stem).write_bytes(_KINDS[kind].adopt(own))
+
+
+def copy(kind: str, source: Path, stem: Path) -> None:
+    _path(kind, stem).write_bytes(_path(kind, source).read_bytes())
+
+
 def load(kind: str, stem: Path) -> Vocabulary:
     """Reads the vocabulary that `learn` saved at `stem`."""
     path = _path(kind, stem)
     try:
         return _KINDS[kind](path.read_bytes())
-    except (OSError, RuntimeError, ValueError) as error:
+    except (OSError, RuntimeError, ValueError, IndexError) as error:
         raise UsageError(
             f"The vocabulary {path} is missing or damaged ({error}). "
             "Restore it from a copy, or train again in a new folder."
         ) from None
+
+
+def _listed(words: Sequence[str]) -> bytes:
+    return "".join(f"{token}\n" for token in [*_SPECIALS, *words]).encode()
 
 
 def _path(kind: str, stem: Path) -> Path:

@@ -2,7 +2,6 @@
 
 import io
 import json
-import os
 import re
 import shutil
 import signal
@@ -15,65 +14,12 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from scripts.translator.__main__ import main
 from scripts.translator.config import TOY_DATA
 from scripts.translator.learner import Learner
 from scripts.translator.run_folder import RunFolder
 from tests.markers import not_default_on
 
-ROOT = Path(__file__).parents[3]
-SOURCES = (TOY_DATA / "dev.ja").read_text(encoding="utf-8").splitlines()
-REFERENCES = (TOY_DATA / "dev.en").read_text(encoding="utf-8").splitlines()
-
-
-def nmt(*arguments):
-    return main([str(argument) for argument in arguments])
-
-
-def spawn(*arguments, **variables):
-    command = [sys.executable, "-m", "scripts.translator", *map(str, arguments)]
-    return subprocess.Popen(command, cwd=ROOT, env={**os.environ, **variables})
-
-
-def arrays(run):
-    with np.load(run / "last.npz") as stored:
-        return {name: stored[name] for name in stored if name != "progress"}
-
-
-def assert_same_model(run, other, atol):
-    expected, found = arrays(other), arrays(run)
-    assert found.keys() == expected.keys()
-    for name in expected:
-        np.testing.assert_allclose(found[name], expected[name], rtol=0, atol=atol, err_msg=name)
-
-
-@pytest.fixture(scope="module")
-def trained(tmp_path_factory):
-    run = tmp_path_factory.mktemp("toy")
-    assert nmt("train", run) == 0
-    return run
-
-
-@pytest.fixture(scope="module")
-def corpus(tmp_path_factory):
-    """A tenth of the task, for tests that only compare runs."""
-    folder = tmp_path_factory.mktemp("corpus")
-    for file in TOY_DATA.iterdir():
-        lines = file.read_bytes().splitlines(keepends=True)
-        (folder / file.name).write_bytes(b"".join(lines[: len(lines) // 10]))
-    return folder
-
-
-def brief(corpus, dropout=0):
-    sizes = "--preset toy --num-units 10 --batch-size 12 --epochs 2 --learning-rate 0.003"
-    return [*sizes.split(), "--data", corpus, "--dropout", dropout]
-
-
-@pytest.fixture(scope="module")
-def plain(tmp_path_factory, corpus):
-    run = tmp_path_factory.mktemp("plain")
-    assert nmt("train", run, *brief(corpus)) == 0
-    return run
+from .runs import REFERENCES, ROOT, SOURCES, arrays, assert_same_model, brief, nmt, spawn
 
 
 @pytest.mark.parametrize("options", [[], ["--beam-width", "1", "--npu-mode"]])
@@ -150,15 +96,6 @@ def test_tensorboard_has_the_curve(trained):
     np.testing.assert_allclose(found, [epoch["bleu"] for epoch in history], rtol=1e-6)
 
 
-@not_default_on("tf26")
-def test_pieces_give_whole_words(tmp_path, capsys):
-    options = "--tokens pieces --vocabulary-size 110 --max-length 40 --epochs 8 --held-out 20"
-    assert nmt("train", tmp_path, *options.split()) == 0
-    last_line = capsys.readouterr().out.splitlines()[-1]
-    assert last_line.startswith("Held out, beam 5: BLEU")
-    assert float(last_line.split(" = ")[1].split()[0]) > 60
-
-
 KILLED_WHILE_SAVING = """
 import os, signal, sys, numpy
 from scripts.translator.__main__ import main
@@ -216,7 +153,7 @@ def test_refuses_to_resume_another_run(plain, corpus, tmp_path, capsys):
 @pytest.mark.parametrize(
     ("name", "edit", "message"),
     [
-        ("run.json", lambda old: old.replace(b"1", b"2"), "has format 2"),
+        ("run.json", lambda old: old.replace(b"2", b"3"), "has format 3"),
         ("best.npz", lambda old: old[:999], "Cannot read the checkpoint"),
         ("config.yaml", lambda old: old.replace(b"layers: 1", b"layers: 2"), "does not fit"),
     ],

@@ -1,3 +1,4 @@
+import gzip
 import hashlib
 import io
 from pathlib import Path
@@ -11,6 +12,7 @@ CLEAN = "猫 が 寝る\n\nthe cat\n"
 MESSY = {
     "bom": "\ufeff" + CLEAN,
     "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
     "spaces": " 猫  が\u3000寝る \n \t\nthe\tcat \n",
     "decomposed": CLEAN.replace("が", "か\u3099"),
     "no last newline": CLEAN[:-1],
@@ -30,10 +32,24 @@ def test_a_messy_file_reads_as_the_clean_one(tmp_path, form):
     assert corpus.fingerprint(path) == hashlib.sha256(CLEAN.encode()).hexdigest()
 
 
-def test_a_line_is_given_before_the_next_is_read():
-    stream = io.BytesIO(b"one\ntwo\n")
-    assert next(corpus.read_lines(stream, "stdin")) == "one"
-    assert stream.read() == b"two\n"
+def test_mixed_line_ends_are_not_one_sentence(tmp_path):
+    with pytest.raises(UsageError, match="two kinds of line end"):
+        list(corpus.read_file(write(tmp_path / "mixed", "a\rb\rc\n")))
+
+
+def test_a_gzipped_table_gives_its_columns(tmp_path):
+    path = tmp_path / "a.tsv.GZ"
+    path.write_bytes(gzip.compress("\ufeffa  b\tx\t1\r\n\n\ty\t2\n".encode()))
+    sides = corpus.Column(path, 2), corpus.Column(path, 1)
+    assert list(corpus.read_pairs(*sides)) == [("x", "a b"), ("", ""), ("y", "")]
+    path.write_bytes(path.read_bytes()[:-9])
+    with pytest.raises(UsageError, match="whole gzip"):
+        list(corpus.read_pairs(*sides))
+
+
+def test_a_tab_inside_a_sentence_cannot_shift_the_columns(tmp_path):
+    with pytest.raises(UsageError, match="line 2: 3 tab-separated columns, not 2"):
+        list(corpus.read_file(corpus.Column(write(tmp_path / "a.tsv", "a\tx\nb\tc\ty\n"), 2)))
 
 
 @pytest.mark.parametrize(
@@ -42,7 +58,7 @@ def test_a_line_is_given_before_the_next_is_read():
 def test_other_encodings_are_refused_with_the_line(encoding, line):
     stream = io.BytesIO("cat\n猫\n".encode(encoding))
     with pytest.raises(UsageError, match=f"stdin, line {line}: .*Save it as UTF-8"):
-        list(corpus.read_lines(stream, "stdin"))
+        list(corpus.read_chunks(stream, "stdin"))
 
 
 @pytest.mark.parametrize("name", ["missing", "."])

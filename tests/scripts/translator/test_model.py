@@ -6,8 +6,9 @@ import tensorflow as tf
 
 from scripts.translator.batches import Batch, pad
 from scripts.translator.config import Config
+from scripts.translator.dropout import NO_DROPOUT, StepDropout
 from scripts.translator.learner import Learner
-from scripts.translator.model import Model, no_dropout
+from scripts.translator.model import Model
 from scripts.translator.vocabulary import START
 
 CONFIG = Config(num_units=6, num_layers=2, batch_size=3, dropout=0.0, clip_norm=0.5)
@@ -19,8 +20,8 @@ def batch_of(sources, targets, rows=3, width=None):
 
 
 @pytest.fixture
-def model():
-    model = Model(CONFIG, 11, 13, "loop")
+def model(request):
+    model = Model(dataclasses.replace(CONFIG, **getattr(request, "param", {})), 11, 13, "loop")
     random = np.random.RandomState(0)
     for weight in model.weights.values():
         weight.assign(random.normal(0, 0.5, weight.shape).astype(np.float32))
@@ -28,19 +29,23 @@ def model():
 
 
 def test_padding_does_not_change_the_loss(model):
-    alone = [model.loss(batch_of([s], [t], 1), 0.1, no_dropout) for s, t in zip(SOURCES, TARGETS)]
-    padded = model.loss(batch_of(SOURCES, TARGETS, 5, 9), 0.1, no_dropout)
+    alone = [model.loss(batch_of([s], [t], 1), 0.1, NO_DROPOUT) for s, t in zip(SOURCES, TARGETS)]
+    padded = model.loss(batch_of(SOURCES, TARGETS, 5, 9), 0.1, NO_DROPOUT)
     np.testing.assert_allclose(padded, sum(alone), rtol=1e-5)
 
 
-def test_the_loss_is_keras_smoothed_cross_entropy(model):
-    batch = batch_of(SOURCES[:1], TARGETS[:1], 1)
-    expected = tf.keras.losses.categorical_crossentropy(
-        tf.one_hot(batch.target[0], 13), model.force(batch)[0], True, label_smoothing=0.2
-    )
-    np.testing.assert_allclose(model.loss(batch, 0.2, no_dropout), np.sum(expected), rtol=1e-5)
+def test_the_loss_and_its_gradients_are_those_of_keras_smoothed_cross_entropy(model):
+    batch, weights = batch_of(SOURCES[:1], [[5, 12, 5]], 1), list(model.weights.values())
+    with tf.GradientTape(persistent=True) as tape:
+        labels, logits = tf.one_hot(batch.target[0], 13), model.force(batch)[0]
+        expected = tf.keras.losses.categorical_crossentropy(labels, logits, True, 0.2)
+        losses = 0.3 * model.loss(batch, 0.2, NO_DROPOUT), 0.3 * tf.reduce_sum(expected)
+    np.testing.assert_allclose(*losses, rtol=1e-5)
+    for pair in zip(*(tape.gradient(loss, weights) for loss in losses)):
+        np.testing.assert_allclose(*map(tf.convert_to_tensor, pair), atol=1e-5)
 
 
+@pytest.mark.parametrize("model", [{}, {"cell": "lstm", "feeding_layers": 2}], indirect=True)
 def test_searching_and_training_compute_the_same(model):
     batch = batch_of(SOURCES, TARGETS)
     forced = tf.nn.log_softmax(model.force(batch)[0]).numpy().reshape([3, -1, 13])
@@ -66,7 +71,7 @@ def test_steps_are_adam_on_clipped_gradients(model):
     for number in (1, 2, 3):
         learner.step(batch, tf.constant(number), tf.constant(0.01))
         with tf.GradientTape() as tape:
-            loss = twin.loss(batch, CONFIG.label_smoothing, no_dropout) / 3
+            loss = twin.loss(batch, CONFIG.label_smoothing, NO_DROPOUT) / 3
         adam.apply_gradients(zip(map(tf.convert_to_tensor, tape.gradient(loss, weights)), weights))
     for name, weight in zip(model.weights, weights):
         np.testing.assert_allclose(model.weights[name], weight, atol=1e-4, err_msg=name)
@@ -80,3 +85,13 @@ def test_dropout_follows_from_the_step(model):
     )
     losses = [float(learner.step(batch, tf.constant(n), tf.constant(0.0))) for n in (1, 2, 1)]
     assert losses[0] == losses[2] != losses[1]
+
+
+def test_dropout_keeps_the_mean_and_hides_whole_words():
+    config = dataclasses.replace(CONFIG, dropout=0.3, word_dropout=0.1)
+    dropout, ones = StepDropout(config, tf.constant(1), tf.constant(0)), tf.ones([90, 100, 6])
+    values, words = dropout.values(ones).numpy(), dropout.words(ones).numpy()
+    np.testing.assert_allclose([values.mean(), words.mean()], 1, atol=0.015)
+    np.testing.assert_allclose([(values == 0).mean(), (words == 0).mean()], [0.3, 0.1], atol=0.015)
+    assert np.ptp(values, 2).any()
+    assert not np.ptp(words, 2).any()

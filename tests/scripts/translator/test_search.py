@@ -2,6 +2,7 @@ import itertools
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 from scripts.translator.search import beam_search
 from scripts.translator.vocabulary import END, PAD, START
@@ -16,34 +17,36 @@ def log_odds(row, prefix):
     return logits - np.log(np.exp(logits).sum())
 
 
-def search(rows, limits, width, length_penalty):
-    prefixes = [[()] * width for _ in rows]
+def n_best(rows, limits, width, length_penalty, count):
+    def advance(prefixes, tokens):
+        prefixes = tf.concat([prefixes, tokens[:, :, None]], 2)
+        beams = zip(rows, prefixes.numpy())
+        return tf.constant([[log_odds(r, p[1:]) for p in beam] for r, beam in beams]), prefixes
 
-    def advance(parents, tokens):
-        for n, old in enumerate(prefixes):
-            prefixes[n] = [(*old[parent], token) for parent, token in zip(parents[n], tokens[n])]
-        return np.array([[log_odds(r, p[1:]) for p in beam] for r, beam in zip(rows, prefixes)])
+    start = tf.zeros([len(limits), 0], tf.int32)
+    tokens, scores = beam_search(advance, start, tf.constant(limits), width, length_penalty, count)
+    return [[row[row != PAD].tolist() for row in beam] for beam in tokens.numpy()], scores.numpy()
 
-    return beam_search(advance, np.array(limits), width, length_penalty)
+
+def search(*arguments):
+    return [found[0] for found in n_best(*arguments, 1)[0]]
 
 
 @pytest.mark.parametrize("length_penalty", [0, 1, 3])
-def test_a_beam_that_holds_everything_finds_the_best_sequence(length_penalty):
+def test_a_beam_that_holds_everything_finds_the_best_sequences(length_penalty):
     def score(row, words):
         tokens = [*words, END]
         total = sum(log_odds(row, tokens[:n])[token] for n, token in enumerate(tokens))
         return total / ((5 + len(tokens)) / 6) ** length_penalty
 
     limits = [3, 1, 2, 3, 3, 3, 2, 3]
-    expected = [
-        max(
-            (list(words) for n in range(limit + 1) for words in itertools.product(WORDS, repeat=n)),
-            key=lambda words, row=row: score(row, words),
-        )
-        for row, limit in enumerate(limits)
-    ]
-    assert any(expected)
-    assert search(range(len(limits)), limits, 40, length_penalty) == expected
+    found, scores = n_best(range(len(limits)), limits, 40, length_penalty, 3)
+    for row, limit in enumerate(limits):
+        every = (list(w) for n in range(limit + 1) for w in itertools.product(WORDS, repeat=n))
+        expected = sorted(every, key=lambda words, row=row: -score(row, words))[:3]
+        assert found[row] == expected
+        np.testing.assert_allclose(scores[row], [score(row, words) for words in expected])
+    assert search(range(len(limits)), limits, 40, length_penalty) == [best[0] for best in found]
 
 
 def test_a_beam_of_one_is_greedy():

@@ -1,0 +1,34 @@
+"""Translates with the model in this folder. It needs TensorFlow and SentencePiece.
+
+Run `python translate.py < sentences.txt`, or import `translate`.
+"""
+
+from __future__ import annotations
+
+import sys
+import unicodedata
+from pathlib import Path
+from typing import Sequence
+
+import sentencepiece
+import tensorflow as tf
+
+_FOLDER = Path(__file__).resolve().parent
+_model = tf.saved_model.load(str(_FOLDER))
+_source, _target = (
+    sentencepiece.SentencePieceProcessor(str(_FOLDER / f"{side}.model"))
+    for side in ("source", "target")
+)
+
+
+def translate(sentences: Sequence[str]) -> list[str]:
+    cleaned = [" ".join(unicodedata.normalize("NFC", each).split()) for each in sentences]
+    pieces = tf.ragged.constant(_source.encode(cleaned), tf.int32, ragged_rank=1).to_tensor(-1)
+    rows = _model.translate(pieces)["pieces"].numpy()
+    return [" ".join(_target.decode(row[row >= 0].tolist()).split()) for row in rows]
+
+
+if __name__ == "__main__":
+    for line in sys.stdin.buffer:
+        sys.stdout.buffer.write(f"{translate([line.decode('utf-8-sig')])[0]}\n".encode())
+        sys.stdout.flush()
