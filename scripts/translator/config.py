@@ -231,10 +231,10 @@ def combine(stored: Config | None, preset: str | None, settings: Mapping[str, An
 
 def for_fine_tuning(parent: Config, preset: str | None, settings: Mapping[str, Any]) -> Config:
     """`settings` on top of a short and gentle training of the model in `parent`."""
-    kept = (*MODEL_SETTINGS, "src", "tgt", "max_length", "dropout", "word_dropout", "batch_size")
-    kept += ("label_smoothing", "beam_width", "length_penalty")
+    kept = [*MODEL_SETTINGS, "src", "tgt", "max_length", "dropout", "word_dropout", "batch_size"]
+    kept += ["label_smoothing", "beam_width", "length_penalty"]
     if "data" not in settings:
-        kept += ("data", "train_prefix", "dev_prefix", "source_column", "target_column", "held_out")
+        kept += ["data", "train_prefix", "dev_prefix", "source_column", "target_column", "held_out"]
     inherited = {name: getattr(parent, name) for name in kept}
     base = Config(**inherited, learning_rate=parent.learning_rate / 4, epochs=5, steady_epochs=2)
     model = {name: inherited[name] for name in MODEL_SETTINGS}

@@ -159,7 +159,7 @@ class RunFolder:
         return len(names)
 
     def save(self, name: str, variables: Mapping[str, Any], progress: Progress) -> None:
-        arrays = {
+        arrays: dict[str, Any] = {
             key: value if isinstance(value, np.ndarray) else value.numpy()
             for key, value in variables.items()
         }

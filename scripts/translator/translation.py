@@ -82,7 +82,7 @@ class Translator:
         order = sorted(
             range(len(encoded)), key=lambda n: len(encoded[n])
         )  # So batches end together.
-        results = {}
+        results: dict[int, list[tuple[list[int], float]]] = {}
         for start in range(0, len(order), _ROWS):
             places = order[start : start + _ROWS]
             results.update(
