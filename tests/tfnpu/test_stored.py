@@ -53,6 +53,14 @@ def test_keras_loads_the_drop_in_layers():
         assert_close(model(expected["x"]), expected["y"])
 
 
+def test_the_extended_lstm_cell_is_read_and_loaded():
+    expected, path = dict(np.load(STORED / "extended_expected.npz")), STORED / "extended.keras"
+    assert_close(run(tfnpu.weights.read(path), expected["x"])[0], expected["y"])
+    if compat.KERAS_3:
+        model = tf.keras.models.load_model(path)
+        assert_close(model(expected["x"].swapaxes(0, 1)), expected["y"].swapaxes(0, 1))
+
+
 @pytest.mark.skipif(compat.KERAS_3 or compat.TENSORFLOW_1, reason="needs Keras 2 on TensorFlow 2")
 def test_keras_loads_an_object_based_checkpoint():
     model = tf.keras.models.load_model(str(STORED / "tf26.h5"), compile=False)

@@ -26,7 +26,7 @@ from .keras_models import (
     sequential,
     theirs,
 )
-from .reference import RANDOM, random_lstm
+from .reference import RANDOM, random_lstm, run
 from .samples import assert_same_function
 
 pytestmark = pytest.mark.usefixtures("own_graph")
@@ -129,17 +129,41 @@ def test_an_object_based_checkpoint(tmp_path):
     assert_close(ours(*weights.read_all(path)), theirs(model))
 
 
-@pytest.mark.filterwarnings("ignore")
-def test_a_saved_model_gives_its_activations(tmp_path):
-    model = sequential(lstm(recurrent_activation="hard_sigmoid", activation="relu"))
+def exported(model, folder):
     if compat.TENSORFLOW_1:
         ends = {"x": model.input}, {"y": model.output}
-        tf.saved_model.simple_save(keras.backend.get_session(), str(tmp_path / "m"), *ends)
+        tf.saved_model.simple_save(keras.backend.get_session(), str(folder), *ends)
     elif compat.KERAS_3:
-        model.export(str(tmp_path / "m"), verbose=False)
+        model.export(str(folder), verbose=False)
     else:
-        model.save(str(tmp_path / "m"), save_traces=False)
-    assert_close(ours(weights.read(tmp_path / "m")), theirs(model))
+        model.save(str(folder), save_traces=False)
+    return folder
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_saved_model_gives_its_settings(tmp_path):
+    model = sequential(
+        lstm(recurrent_activation="hard_sigmoid", activation="relu", name="layer_a"),
+        lstm(2, recurrent_activation="tanh", activation="sigmoid", name="layer_b"),
+        gru(4, use_bias=False, reset_after=False, name="layer_c"),
+        layers.SimpleRNN(6, activation="softsign", return_sequences=True, name="layer_d"),
+    )
+    found = weights.read_all(exported(model, tmp_path / "m"), kind="all")
+    assert_close(ours(*sorted(found, key=lambda each: each.name)), theirs(model))
+
+
+@pytest.mark.skipif(not (compat.KERAS_3 or compat.TENSORFLOW_1), reason="Keras 2 saves the config")
+@pytest.mark.filterwarnings("ignore")
+def test_a_graph_with_other_equations_than_those_read_gets_a_note(tmp_path):
+    model = sequential(lstm(activation="selu"))
+    assert "does not compute" in weights.read(exported(model, tmp_path / "m")).notes[-1]
+
+
+def test_a_subclass_with_its_bases_name_gets_a_note():
+    class LSTM(layers.LSTM):
+        pass
+
+    assert "subclass" in weights.read(sequential(LSTM(5))).notes[-1]
 
 
 @pytest.mark.parametrize("kind", ["gru", "lstm"])
@@ -176,6 +200,18 @@ def test_from_weights_gives_layers_that_a_model_can_save(kind, options, save):
     path = save(model, WHOLE[-1])
     assert_close(theirs(keras.models.load_model(str(path))), expected)
     assert_same_function(weights.read(path), rnn)
+    assert_same_function(weights.read(model), rnn)
+
+
+@pytest.mark.filterwarnings("ignore:.*destroy the mask")
+def test_each_layer_of_from_weights_takes_a_mask():
+    rnn, lengths = random_lstm(layers=2, directions=2), np.arange(len(X)) + 2
+    mask = np.arange(X.shape[1]) < lengths[:, None]
+    outputs = tf.constant(X)
+    for layer in tfnpu.layers.from_weights(rnn):
+        outputs = layer(outputs, mask=tf.constant(mask))
+    outputs = keras.backend.eval(outputs) if compat.TENSORFLOW_1 else outputs
+    assert_close(outputs, run(rnn, X.swapaxes(0, 1), lengths=lengths)[0].swapaxes(0, 1))
 
 
 def test_from_weights_passes_options_on_and_warns_of_notes(tmp_path):

@@ -67,6 +67,16 @@ def joined(y):
     return y.transpose(0, 2, 1, 3).reshape(7, 4, -1)
 
 
+@pytest.mark.parametrize("step", [1, -1])
+def test_inputs_that_the_model_reverses_get_a_note(step, path):
+    bounds = {"start": -99 * step, "end": 99 * step, "axis": 0, "step": step}
+    nodes = [constant(name, np.array([value], np.int64)) for name, value in bounds.items()]
+    nodes += [node("Slice", ["X", *bounds], ["sliced"]), *gru_node("gru", "sliced")]
+    gru = weights.read(save(path, nodes))
+    close(run(gru, X[::step])[0], joined(execute(path, X=X)[0]))
+    assert ("reverses" in str(gru.notes)) == (step < 0)
+
+
 def test_a_checkpoint_trained_in_tensorflow_1_gives_its_outputs_in_onnx_runtime(path):
     assert cli.main(["convert", str(TRAINED / "model.ckpt"), str(path)]) == 0
     recorded = np.load(TRAINED / "recorded.npz")

@@ -158,6 +158,73 @@ def test_a_state_that_is_changed_between_steps_gets_a_note(tmp_path):
     assert "between steps" in weights.read(tmp_path / "m.ckpt").notes[0]
 
 
+def wrapped(call, cell):
+    class Wrapper(stock().RNNCell):
+        state_size, output_size = cell.state_size, cell.output_size
+
+        def __call__(self, inputs, state):
+            return call(cell, inputs, state)
+
+    return dynamic(Wrapper())
+
+
+def halved_state(cell, inputs, state):
+    outputs, (c, h) = cell(inputs, state)
+    return outputs, stock().LSTMStateTuple(c / 2, h)
+
+
+def with_dropout():
+    cells = [stock().DropoutWrapper(stock().LSTMCell(units), 0.5, 0.5) for units in (5, 2)]
+    return dynamic(stock().MultiRNNCell(cells))
+
+
+def backwards_fused():
+    cell = tf.contrib.rnn.TimeReversedFusedRNN(tf.contrib.rnn.LSTMBlockFusedCell(5))
+    return cell(tf.constant(X), dtype=tf.float32)[0]
+
+
+SURROUNDED = {
+    "cell's inputs": lambda: wrapped(lambda cell, x, s: cell(2 * x, s), stock().LSTMCell(5)),
+    "cell's outputs": lambda: dynamic(stock().ResidualWrapper(stock().GRUCell(3))),
+    "more than once": lambda: wrapped(lambda c, x, s: c(x, c(x, s)[1]), stock().LSTMCell(5)),
+    "between steps": lambda: wrapped(halved_state, tf.contrib.rnn.LSTMBlockCell(5)),
+    "reverses": backwards_fused,
+    None: with_dropout,
+}
+
+
+@needs_contrib
+@pytest.mark.parametrize("words", SURROUNDED)
+def test_what_the_graph_does_around_a_stock_cell_gets_a_note(words, tmp_path):
+    saved(tmp_path, SURROUNDED[words], gradients=words is None)
+    notes = [note for note in weights.read(tmp_path / "m.ckpt").notes if "The graph" in note]
+    assert [words in note for note in notes] == [True] * bool(words)
+
+
+@needs_contrib
+def test_dense_layers_and_folded_constants_do_not_hide_a_cell(tmp_path):
+    from tensorflow.tools.graph_transforms import TransformGraph
+
+    def build():
+        y = v1.nn.dynamic_rnn(stock().LSTMCell(9, forget_bias=0.3), tf.constant(X), dtype="float32")
+        for name in "rnn/logits", "lstm_head":
+            v1.layers.dense(y[0], 4, name=name)
+        return y[0]
+
+    y = saved(tmp_path, build).swapaxes(0, 1)
+    frozen = v1.GraphDef.FromString((tmp_path / "frozen.pb").read_bytes())
+    for name, transform in (
+        ("folded", "fold_constants"),
+        ("small", "quantize_weights(minimum_size=9)"),
+    ):
+        graph = TransformGraph(frozen, [], ["y"], [transform])
+        (tmp_path / f"{name}.pb").write_bytes(graph.SerializeToString())
+    for source in "m.ckpt", "folded.pb":
+        close(run(weights.read(tmp_path / source), X.swapaxes(0, 1))[0], y)
+    with pytest.raises(WeightsError, match="are quantized"):
+        weights.read(tmp_path / "small.pb")
+
+
 @needs_tf1_cells
 @pytest.mark.default_on("tf115")
 @pytest.mark.parametrize(

@@ -24,7 +24,7 @@ _OLD_ACTIVATIONS = (
     "Its activations are not recorded: hardsigmoid(0.2, 0.5) and tanh, the defaults of the old "
     "Keras that saved it, are assumed unless you give --activations."
 )
-_RESET = "Without biases the reset form is not recorded: reset_after=True is assumed."
+RESET_NOTE = "Without biases the reset form is not recorded: reset_after=True is assumed."
 _MERGE = "Bidirectional's merge_mode is not recorded: 'concat' is assumed."
 _STACK = "Its cells are assumed to feed each other, as in tfnpu.GRU and StackedRNNCells."
 
@@ -131,7 +131,7 @@ def _rnn(path: tuple[str, ...], layers: list[list[Cell]], *notes: str) -> Weight
     kind, settings = KINDS[first.kind], {}
     if first.kind == "gru":
         settings["reset_after"] = first.layout is not Layout.ONE_BIAS
-        notes += (_RESET,) * (first.layout is Layout.NO_BIAS)
+        notes += (RESET_NOTE,) * (first.layout is Layout.NO_BIAS)
     if path[1:2] == path[:1]:
         path = path[1:]
     return kind(

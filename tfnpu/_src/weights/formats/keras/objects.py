@@ -12,6 +12,10 @@ _OWN_CALL = (
     "{!r} connects its layers in code, which is not read. Each is listed apart, and any initial "
     "state that it is given is unknown."
 )
+_NAMESAKE = (
+    "{!r} is a subclass of Keras's {} with the same name. If it changes what that computes, these "
+    "weights compute something else."
+)
 
 
 def recognises_object(source: Any) -> bool:
@@ -26,7 +30,18 @@ def as_saved(source: Any) -> tuple[Saved, list[str]]:
         config, groups = _container([source], notes), _groups(source, ("layers", source.name))
     else:
         config, groups = _config(source, notes), _groups(source, ())
+    notes += [_NAMESAKE.format(layer.name, type(layer).__name__) for layer in _namesakes(source)]
     return Saved(list(groups), Paths.NAMES, config, version), notes
+
+
+def _namesakes(source: Any) -> Iterator[Any]:
+    """The subclasses that have their base's name, which is all that a config of Keras 2 has."""
+    cls = type(source)
+    is_stock = cls.__module__.split(".")[0] in ("keras", "tensorflow", "tf_keras", "tfnpu")
+    if not is_stock and _is_recurrent(source) and _module_of(source, cls.__name__):
+        yield source
+    for layer in _inner_layers(source):
+        yield from _namesakes(layer)
 
 
 def _module_of(source: Any, *class_names: str) -> str | None:
@@ -49,7 +64,7 @@ def _config(layer: Any, notes: list[str]) -> Any:
     if is_graph or _is_recurrent(layer):
         cls = type(layer)
         try:
-            config = json.loads(json.dumps(layer.get_config(), default=repr))
+            config = json.loads(json.dumps(layer.get_config(), default=_plain))
         except Exception:  # A custom layer inside it may have no config.
             pass
         else:
@@ -59,6 +74,11 @@ def _config(layer: Any, notes: list[str]) -> Any:
     if any(layout_of(group.shapes) for each in inner for group in _groups(each, ())):
         notes.append(_OWN_CALL.format(layer.name))
     return _container(inner, notes)
+
+
+def _plain(value: Any) -> Any:
+    """Keras 2 wraps the dicts that a layer keeps, such as the config of a `backward_layer`."""
+    return dict(value.items()) if hasattr(value, "items") else repr(value)
 
 
 def _container(layers: list[Any], notes: list[str]) -> Any:

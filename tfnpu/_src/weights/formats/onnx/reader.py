@@ -95,7 +95,8 @@ def _variant(rnn: Weights) -> tuple[Any, ...]:
 
 
 def _read_layer(graph: Graph, wiring: Wiring, node: Any, name: str, notes: list[str]) -> Weights:
-    return with_notes(_read_node(graph, node, name), *wiring.state_notes(node, name), *notes)
+    notes = [*wiring.state_notes(node, name), *wiring.input_notes(node, name), *notes]
+    return with_notes(_read_node(graph, node, name), *notes)
 
 
 def _read_node(graph: Graph, node: Any, name: str) -> Weights:

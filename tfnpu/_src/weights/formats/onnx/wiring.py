@@ -51,6 +51,24 @@ class Wiring:
                     "not part of the weights: pass it in yourself."
                 )
 
+    def input_notes(self, node: Any, name: str) -> Iterator[str]:
+        """tf2onnx exports go_backwards as a forward node, whose inputs it reverses."""
+        source = self._graph.producers.get(self._graph.origin(node.input[0], LAYOUT_OPS)[0])
+        if source is not None and self._reverses(source):
+            yield (
+                f"The model reverses the inputs of {name!r}, as Keras's go_backwards does. That is "
+                "not part of the weights: reverse them yourself."
+            )
+
+    def _reverses(self, node: Any) -> bool:
+        steps = input_of(node, 4) if op_of(node) == "Slice" else ""
+        try:
+            return op_of(node) == "ReverseSequence" or bool(
+                steps and min(self._graph.constant(steps)) < 0
+            )
+        except NotConstant:
+            return False
+
     def _lengths(self, node: Any) -> str:
         return self._graph.origin(input_of(node, _LENGTHS), {"Identity", "Cast"})[0]
 

@@ -72,6 +72,8 @@ def _ascend_layers(variables: Variables, options: Options) -> Iterator[Found]:
 def _describe(variables: Variables) -> str:
     """Say what a file holds instead of an RNN, for the error message."""
     names = list(variables.shapes)
+    if variables.frozen and variables.graph.has_op("Dequantize"):
+        return "Its weights are quantized. Read the checkpoint, or the graph from before that."
     for pattern, explanation in _EXPLANATIONS.items():
         for name in names:
             if re.search(pattern, name):
@@ -79,6 +81,6 @@ def _describe(variables: Variables) -> str:
     if variables.frozen:
         return (
             f"It is a graph with {len(names)} constant arrays, starting with {names[:5]}. If the "
-            "weights were renamed or quantized, or are not frozen into it, read the checkpoint."
+            "weights were renamed, or are not frozen into it, read the checkpoint."
         )
     return f"It has {len(names)} variables, starting with {names[:5]}. Check the path."

@@ -8,12 +8,13 @@ from typing import Any, Iterator, Mapping, NamedTuple, Sequence
 import numpy as np
 
 from ... import cell_layout, gates
+from ...combining import with_notes
 from ...model import KINDS, RELU, SIGMOID, TANH, LSTMDirection, Weights, WeightsError
 from ...options import Options
 from ...unreadable import Found, Unreadable, attempt
-from . import names
-from .equations import Observation, Verdict, observe
-from .scopes import join_cells
+from . import loops, names
+from .equations import Observation, Verdict, is_feed_forward, observe
+from .scopes import is_backward, join_cells
 from .variables import Variables
 
 _IN_A_LOOP = re.compile(r"(?i)(^|/)(rnn(_\d+)?|[fb]w|cell_?\d+)/(?![^/]*(wrapper|dense))[^/]+/$")
@@ -54,10 +55,16 @@ def read(variables: Variables, options: Options) -> list[Found]:
 
     own = {name for cell in seen for name in cell.variables}
     others = [name for name in variables.shapes if not _is_or_is_slot_of(name, own)]
-    found = [
-        attempt(cell.kind, cell.name, _read, variables, cell, observed, others, stated, options)
-        for cell, observed in seen.items()
-    ]
+    outputs = {step["new_h"] for observed in seen.values() for step in observed.steps}
+    found = []
+    for cell, observed in seen.items():
+        rnn = attempt(
+            cell.kind, cell.name, _read, variables, cell, observed, others, stated, options
+        )
+        if isinstance(rnn, Weights):
+            around = loops.notes(variables.graph, observed.steps, outputs, is_backward(cell.name))
+            rnn = with_notes(rnn, *around)
+        found.append(rnn)
     refused = [each for each in found if isinstance(each, Unreadable)]
     others += [f"{each.name}/" for each in refused]
     return [*join_cells([each for each in found if isinstance(each, Weights)], others), *refused]
@@ -112,7 +119,8 @@ def _likely(
         if not (stock or shown) and cell.kind == "lstm" and as_rnn in cells:
             is_rnn = _observe(variables, as_rnn).verdict is Verdict.STOCK
             hinted = hinted and not is_rnn and not (stated and stated.kind == "rnn")
-        if stock or shown or hinted:
+        kernel = variables.own_name(cell.variables[0])
+        if stock or shown or (hinted and not is_feed_forward(variables.graph, kernel)):
             likely[cell] = observed
     if stated and not any(cell.kind == stated.kind for cell in likely):
         return {**likely, **{c: _observe(variables, c) for c in cells if c.kind == stated.kind}}
@@ -165,7 +173,7 @@ def _read(
         settings = _assumed(cell, stock or names.CLASSES["GRUCell"], options, notes)
     if not observed.feeds_state_back:
         notes.append(_STATE_CHANGED)
-    notes += _notes(variables, cell, others)
+    notes += _notes(variables, cell, [] if observed.verdict is Verdict.STOCK else others)
     return _weights(variables, cell, settings)._replace(name=cell.name, notes=tuple(notes))
 
 
@@ -209,21 +217,21 @@ def _assumed(cell: _Cell, stock: names.Stock, options: Options, notes: list[str]
         settings["activation"] = options.activations[1]
     elif has_activation:
         notes.append(
-            "Without its graph, a checkpoint does not record the cell's activation. The default, "
+            "No graph shows the cell's activation, nor do its variables. The default, "
             f"{settings['activation']}, is assumed. State another with --activation."
         )
     if cell.kind == "lstm" and options.forget_bias is None:
         settings["forget_bias"] = stock.forget_bias
         if stock.forget_bias:
             notes.append(
-                "Without its graph, a checkpoint does not record forget_bias. The cell's default, "
+                "No graph shows forget_bias, nor do the variables. The cell's default, "
                 f"{stock.forget_bias:g}, is assumed. State another with --forget-bias."
             )
     can_clip = stock.forget_bias and stock is not names.CLASSES["BasicLSTMCell"]
     if can_clip and options.cell_clip is None and options.projection_clip is None:
         notes.append(
-            "Without its graph, a checkpoint does not record clips. None is assumed. State one "
-            "with --cell-clip or --projection-clip."
+            "No graph shows clips, nor do the variables. None is assumed. State one with "
+            "--cell-clip or --projection-clip."
         )
     return settings
 

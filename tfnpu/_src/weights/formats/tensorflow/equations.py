@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 import enum
-from typing import Any, Mapping, NamedTuple, Sequence
+from typing import Any, Collection, Mapping, NamedTuple, Sequence
 
-from ...model import TANH, Activation
+from ...model import TANH
 from . import patterns as p
 from .graph import Graph, Value, as_typed
 from .patterns import Findings, Pattern
 
 SETTINGS = ("activation", "forget_bias", "cell_clip", "projection_clip")
-_STEP_OPS = {
+STEP_OPS = {
     *("Add", "AddV2", "BiasAdd", "ClipByValue", "Concat", "ConcatV2", "MatMul", "Maximum"),
     *("Minimum", "Mul", "Split", "Sub", *p.ACTIVATIONS),
 }
 # Loops, lengths and joined states move a state with these, and leave its numbers as they are.
-_CARRYING = {"Concat", "ConcatV2", "Merge", "NextIteration", "Select", "SelectV2", "Slice", "Split"}
+CARRYING = {"Concat", "ConcatV2", "Merge", "NextIteration", "Select", "SelectV2", "Slice", "Split"}
 _BLOCK_OPS = {"BlockLSTM": "lstm", "GRUBlockCell": "gru", "LSTMBlockCell": "lstm"}
-_BEFORE_GATES = {"Add", "AddV2", "BiasAdd", "Mul", "Split", "SplitV", "StridedSlice"}
 
 
 class Verdict(enum.Enum):
@@ -32,6 +31,7 @@ class Observation(NamedTuple):
     verdict: Verdict
     settings: Sequence[Mapping[str, Any]] = ()  # One for each way in which a stock cell is used
     feeds_state_back: bool = True  # Unchanged, unless the graph has only a single step
+    steps: Sequence[Findings] = ()  # Each has the values `x`, `h` and `new_h`.
 
 
 def observe(
@@ -45,36 +45,58 @@ def observe(
     if not graph.has_variable(names[0]):
         return Observation(Verdict.ABSENT)
     readers = graph.readers(names[0])
-    blocks = [graph[name] for name in readers if _BLOCK_OPS.get(graph[name].op) == kind]
-    if blocks:
-        return Observation(Verdict.STOCK, _distinct([_block_settings(node) for node in blocks]))
-    product = p.product(p.anything, names[0])
-    products = [name for name in readers if any(True for _ in product(graph, Value(name), {}))]
-    if not products:
-        return Observation(Verdict.UNCLEAR)
-    if kind == "lstm":
-        step = p.named("new_h", _lstm(names, peepholes, projection))
-    else:
-        step = p.named("new_h", _gru(names) if kind == "gru" else _rnn(names))
-    matches = [
-        found
-        for name in graph.downstream(products, _STEP_OPS)
-        if graph[name].op in _STEP_OPS
-        for found in step(graph, Value(name), {})
-    ]
+    matches = [_block_step(graph, n) for n in readers if _BLOCK_OPS.get(graph[n].op) == kind]
+    if not matches:
+        products = products_with(graph, names[0])
+        if not products:
+            return Observation(Verdict.UNCLEAR)
+        if kind == "lstm":
+            step = p.named("new_h", _lstm(names, peepholes, projection))
+        else:
+            step = p.named("new_h", _gru(names) if kind == "gru" else _rnn(names))
+        matches = [
+            found
+            for name in graph.downstream(products, STEP_OPS)
+            if graph[name].op in STEP_OPS
+            for found in step(graph, Value(name), {})
+        ]
     if not matches:
         return Observation(Verdict.OTHER)
     # A clipped projection also matches short of its clip. The state that goes on tells which it is.
-    carried = {value for found in matches for value in graph.upstream(found["h"], _CARRYING)}
+    carried = {value for found in matches for value in graph.upstream(found["h"], CARRYING)}
     steps = [found for found in matches if found["new_h"] in carried]
     feeds_back = bool(steps)
     if steps and kind == "lstm":
-        carried = {value for found in steps for value in graph.upstream(found["c"], _CARRYING)}
+        carried = {value for found in steps for value in graph.upstream(found["c"], CARRYING)}
         feeds_back = any(found["new_c"] in carried for found in steps)
     if not steps:
         steps = [found for found in matches if found.get("projection_clip")] or matches
-        feeds_back = len(steps) == 1 and "Merge" not in {graph[each.node].op for each in carried}
-    return Observation(Verdict.STOCK, _distinct(steps), feeds_back)
+        is_fused = all(graph[found["new_h"].node].op == "BlockLSTM" for found in steps)
+        feeds_back = is_fused or (len(steps) == 1 and not is_in_a_loop(graph, steps[0]))
+    return Observation(Verdict.STOCK, _distinct(steps), feeds_back, steps)
+
+
+def is_in_a_loop(graph: Graph, step: Findings) -> bool:
+    return any(graph[each.node].op == "Merge" for each in graph.upstream(step["h"], CARRYING))
+
+
+def products_with(graph: Graph, kernel: str, through: Collection[str] = ()) -> list[str]:
+    """The nodes that multiply rows by a kernel, or by what the ops in `through` make of it."""
+    readers = graph.readers(kernel)
+    readers += graph.downstream([name for name in readers if graph[name].op in through], through)
+    # A gradient's product transposes one of its factors.
+    product = p.op("MatMul", p.anything, p.anything, transpose_a=False, transpose_b=False)
+    return [
+        name
+        for name in dict.fromkeys(readers)
+        if graph[name].op == "MatMul" and any(True for _ in product(graph, Value(name), {}))
+    ]
+
+
+def is_feed_forward(graph: Graph, kernel: str) -> bool:
+    """Whether the graph multiplies by a kernel, but never a value that came of such a product."""
+    products = products_with(graph, kernel, {"Reshape", "Transpose"})
+    return bool(products) and graph.reached(products).isdisjoint(products)
 
 
 def ascend_attributes(graph: Graph, kernel: str) -> dict[str, Any]:
@@ -85,30 +107,6 @@ def ascend_attributes(graph: Graph, kernel: str) -> dict[str, Any]:
         if node.op in ("DynamicRnn", "DynamicRnnV2"):
             return {"forget_bias": _float(node, "forget_bias", 0.0)}
     return {}
-
-
-def keras_activations(graph: Graph, recurrent_kernel: str) -> set[Activation]:
-    """The first activations that follow the products with a Keras cell's recurrent kernel."""
-    kernels = graph.readers(recurrent_kernel)
-    kernels += graph.downstream([name for name in kernels if graph[name].op != "MatMul"], {"Split"})
-    product = p.op("MatMul", p.anything, p.anything, transpose_a=False, transpose_b=False)
-    products = [name for name in kernels if any(True for _ in product(graph, Value(name), {}))]
-    slope = p.add(p.multiply(p.anything, p.number("slope")), p.constant(0.5))
-    hard_sigmoid = p.either(
-        p.op("Minimum", slope, p.constant(1)),
-        p.op("ClipByValue", slope, p.constant(0), p.constant(1)),
-    )
-    activation = p.activated("activation", p.anything, may_be_linear=False)
-    found = set()
-    for name in graph.downstream(products, _BEFORE_GATES):
-        value = Value(name)
-        if graph[name].op == "Relu6":  # Keras 3's hard_sigmoid
-            found.add(Activation("hardsigmoid", 1 / 6, 0.5))
-        found |= {
-            Activation("hardsigmoid", f["slope"], 0.5) for f in hard_sigmoid(graph, value, {})
-        }
-        found |= {each["activation"] for each in activation(graph, value, {})}
-    return found
 
 
 def _affine(rows: Pattern, kernel: str, bias: str) -> Pattern:
@@ -159,12 +157,20 @@ def _lstm(names: Sequence[str], peepholes: Sequence[str], projection: str | None
     return p.clipped("projection_clip", p.product(h, projection)) if projection else h
 
 
-def _block_settings(node: Any) -> Findings:
+def _block_step(graph: Graph, name: str) -> Findings:
+    node = graph[name]
+    inputs = map(graph.origin, node.inputs[node.op == "BlockLSTM" :])  # Its first is the length.
     if node.op == "GRUBlockCell":
-        return {"activation": TANH}
+        return {**dict(zip("xh", inputs)), "new_h": Value(name, 3), "activation": TANH}
     clip = _float(node, "cell_clip", 3.0)
-    forget_bias = _float(node, "forget_bias", 1.0)
-    return {"activation": TANH, "forget_bias": forget_bias, "cell_clip": clip if clip > 0 else None}
+    return {
+        **dict(zip("xch", inputs)),
+        "new_c": Value(name, 1),
+        "new_h": Value(name, 6),
+        "activation": TANH,
+        "forget_bias": _float(node, "forget_bias", 1.0),
+        "cell_clip": clip if clip > 0 else None,
+    }
 
 
 def _float(node: Any, name: str, default: float) -> float:

@@ -46,6 +46,7 @@ class Graph:
         self._returned: dict[Value, list[Value]] = collections.defaultdict(list)  # By call output
         self._functions = {each.signature.name: each for each in graph_def.library.function}
         self._add(graph_def.node, "")
+        self._ops = {node.op for node in self._nodes.values()}
         self._readers: dict[str, list[str]] = collections.defaultdict(list)
         self._variables: dict[str, list[str]] = collections.defaultdict(list)
         for name, node in self._nodes.items():
@@ -59,6 +60,9 @@ class Graph:
 
     def has_variable(self, name: str) -> bool:
         return name in self._variables
+
+    def has_op(self, op: str) -> bool:
+        return op in self._ops
 
     def origin(self, value: Value) -> Value:
         """Where a value is computed, before the ops that only pass it on."""
@@ -104,6 +108,10 @@ class Graph:
                     if self[name].op in through or self[name].op in _PASSING:
                         pending.append(name)
 
+    def reached(self, starts: Iterable[str], up_to: str = "") -> set[str]:
+        """The nodes that `starts` feed by way of any op but `up_to`."""
+        return set(self.downstream(starts, self._ops - {up_to}))
+
     def upstream(self, start: Value, through: Container[str]) -> set[Value]:
         """The values that `start` is, or is made from by calls and the ops in `through`."""
         pending, seen = [start], set()
@@ -119,7 +127,7 @@ class Graph:
         node = self[name]
         if node.op == "VarHandleOp" and "shared_name" in node.attributes:
             name = node.attributes["shared_name"].s.decode() or name
-        return re.sub(r"/part_\d+$", "", name)
+        return re.sub(r"/part_\d+$", "", unfolded(name))
 
     def _add(self, nodes: Iterable[Any], scope: str) -> None:
         for node in nodes:
@@ -148,6 +156,11 @@ class Graph:
                 if self.origin(returned).node != name:
                     node = Node("Merge", [value, returned], {})
             self._nodes[name] = node
+
+
+def unfolded(name: str) -> str:
+    """A constant's name without what the `fold_constants` transform adds to a variable's."""
+    return re.sub(r"/read/_\d+__cf__\d+$", "", name)
 
 
 def as_typed(number: Any) -> float:

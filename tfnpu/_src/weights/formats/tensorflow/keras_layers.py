@@ -5,37 +5,59 @@ from __future__ import annotations
 import dataclasses
 import functools
 import re
-from typing import Iterator
+from typing import Iterator, NamedTuple
 
-from ...model import SIGMOID, Activation, Weights
+from ...combining import with_notes
+from ...model import Activation, Weights
 from ...options import Options
 from ...unreadable import Found
 from ..keras.cells import ARRAYS, Group, layout_of
+from ..keras.from_shapes import RESET_NOTE
 from ..keras.reader import read_saved
 from ..keras.saved import Paths, Saved
-from .equations import keras_activations
+from . import keras_equations
+from .equations import Verdict
 from .variables import Variables
 
 _FROM_GRAPH = "Its activations, {}, are taken from the ops that follow its weights in the graph."
+_OTHER = (
+    "The graph does not compute Keras's {} with these variables. If the cell is the project's own, "
+    "or has clips or an unusual activation, these weights compute something else."
+)
+
+
+class _Shown(NamedTuple):
+    """What the graph says about a cell."""
+
+    activations: tuple[Activation, ...] | None = None
+    reset_after: bool | None = None
+    is_other: bool = False
 
 
 def read(variables: Variables, options: Options) -> list[Found]:
     config = variables.objects.config if variables.objects else None
-    by_activations: dict[tuple[Activation, ...] | None, list[Group]] = {}
+    alike: dict[_Shown, list[Group]] = {}
     for group, recurrent_kernel in _groups(variables):
-        shown = None if config else _activations(variables, group, recurrent_kernel)
-        by_activations.setdefault(shown, []).append(group)
+        shown = _Shown() if config else _shown(variables, group, recurrent_kernel)
+        alike.setdefault(shown, []).append(group)
     found: list[Found] = []
-    for shown, groups in by_activations.items():
-        stated = (
-            dataclasses.replace(options, activations=shown, activation=None) if shown else options
-        )
+    for shown, groups in alike.items():
+        stated = options
+        if shown.activations:
+            stated = dataclasses.replace(options, activations=shown.activations, activation=None)
         for each in read_saved(Saved(groups, Paths.NAMES, config), stated):
-            if shown and isinstance(each, Weights):
-                note = _FROM_GRAPH.format(" and ".join(map(str, dict.fromkeys(each.activations))))
-                each = each._replace(notes=(*each.notes, note))
-            found.append(each)
+            found.append(_as_shown(each, shown) if isinstance(each, Weights) else each)
     return found
+
+
+def _as_shown(rnn: Weights, shown: _Shown) -> Weights:
+    if shown.is_other:
+        return with_notes(rnn, _OTHER.format(rnn._TITLE))
+    if shown.reset_after is not None:
+        notes = tuple(note for note in rnn.notes if note != RESET_NOTE)
+        rnn = rnn._replace(reset_after=shown.reset_after, notes=notes)
+    listed = " and ".join(map(str, dict.fromkeys(rnn.activations)))
+    return with_notes(rnn, _FROM_GRAPH.format(listed)) if shown.activations else rnn
 
 
 def _groups(variables: Variables) -> Iterator[tuple[Group, str]]:
@@ -55,11 +77,11 @@ def _groups(variables: Variables) -> Iterator[tuple[Group, str]]:
         yield Group(path, [variables.shapes[each] for each in own], load), name
 
 
-def _activations(variables: Variables, group: Group, kernel: str) -> tuple[Activation, ...] | None:
-    """The gates' and the cell's own, if the graph leaves no doubt about them."""
+def _shown(variables: Variables, group: Group, kernel: str) -> _Shown:
     kind, _ = layout_of(group.shapes) or (None, None)
-    found = keras_activations(variables.graph, variables.own_name(kernel))
-    if kind == "rnn":
-        return (SIGMOID, *found) if len(found) == 1 else None
-    gates = {each for each in found if each.name in ("sigmoid", "hardsigmoid")}
-    return (*gates, *(found - gates)) if (len(gates), len(found)) == (1, 2) else None
+    if kind is None:
+        return _Shown()
+    observed = keras_equations.observe(variables.graph, kind, variables.own_name(kernel))
+    if len(observed.settings) == 1:
+        return _Shown(**observed.settings[0])
+    return _Shown(is_other=observed.verdict is Verdict.OTHER)

@@ -57,11 +57,16 @@ def scopes_of(rnn: Weights) -> Iterator[tuple[str, Any]]:
             yield (f"{outer}/multi_rnn_cell/cell_{number}" if stacked else outer), layer[0]
 
 
+def is_backward(name: str) -> bool:
+    side = _SIDE.fullmatch(name)
+    return side is not None and side[2].lower() == "bw"
+
+
 def _orient(cell: Weights, names: Collection[str]) -> Weights:
     side = _SIDE.fullmatch(cell.name)
     if not side:
         return cell
-    cell = cell._replace(backwards=side[2].lower() == "bw")
+    cell = cell._replace(backwards=is_backward(cell.name))
     twin = cell.name[: side.start(2)] + ("BW" if side[2].isupper() else "bw")
     if not _any_under(twin, [f"{name}/" for name in names]):
         cell = with_notes(cell, _NO_BACKWARD_CELL)

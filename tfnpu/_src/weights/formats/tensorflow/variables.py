@@ -14,7 +14,7 @@ from tensorflow.core.protobuf import saved_model_pb2
 from ...model import WeightsError
 from ...storage.budget import Budget
 from ...storage.checkpoints import Checkpoint, is_checkpoint
-from .graph import Graph
+from .graph import Graph, unfolded
 from .objects import ObjectGraph
 
 _SAVED_MODELS = ("saved_model.pb", "saved_model.pbtxt")
@@ -114,7 +114,9 @@ def _from_checkpoint(checkpoint: Checkpoint, graph_def: Callable[[], Any]) -> Va
 def _from_constants(file: Path, graph_def: Any) -> Variables:
     budget = Budget(file)
     constants = {
-        node.name: node.attr["value"].tensor for node in graph_def.node if node.op == "Const"
+        unfolded(node.name): node.attr["value"].tensor
+        for node in graph_def.node
+        if node.op == "Const"
     }
     shapes = {
         name: [dim.size for dim in tensor.tensor_shape.dim]
