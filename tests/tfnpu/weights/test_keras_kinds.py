@@ -84,6 +84,9 @@ def test_an_unzipped_archive_is_read_and_never_replaced(save, tmp_path):
     assert_close(ours(found), theirs(model))
     with pytest.raises(WeightsError, match="part of the source"):
         weights.write(found, folder / "model.weights.h5", force=True)
+    (folder / "config.json").write_text("{")
+    with pytest.raises(WeightsError, match="unzipped' is cut off"):
+        weights.read(folder)
 
 
 @pytest.mark.parametrize(("name", "kind"), [("LSTM", "lstm"), ("GRU", "gru"), ("SimpleRNN", "rnn")])

@@ -137,13 +137,13 @@ def open_keras_file(path: Path) -> Iterator[Saved]:
             config, version = None, None
             source: Any = path
             if path.is_dir():
-                source = path = path / WEIGHTS
-                config, version = _described(lambda name: path.with_name(name).read_bytes())
+                source = path / WEIGHTS
+                config, version = _described(lambda name: (path / name).read_bytes())
             elif not h5py.is_hdf5(str(path)):
                 source = stack.enter_context(tempfile.TemporaryFile())
                 config, version = _unpack(path, source)
             root = stack.enter_context(h5py.File(source, "r"))
-            yield _Reader(Budget(path)).saved(root, config, version)
+            yield _Reader(Budget(source if path.is_dir() else path)).saved(root, config, version)
     except WeightsError:
         raise
     except _DAMAGE as error:

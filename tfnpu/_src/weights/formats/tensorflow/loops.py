@@ -55,11 +55,10 @@ def _around(
     inputs = _undropped(graph, step["x"])
     if is_changed(inputs):
         yield _WRAPPED.format("inputs")
+    starts = [step[key].node for key in ("new_h", "new_c") if key in step]
     written = [
         _undropped(graph, value)
-        for name in graph.reached(
-            [step["new_h"].node, step.get("new_c", step["new_h"]).node], "Exit"
-        )
+        for name in graph.reached(starts, up_to="Exit")
         if graph[name].op in _WRITES
         for value in graph.upstream(graph[name].inputs[2], {"Select", "SelectV2"})
     ]
