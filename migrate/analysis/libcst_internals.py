@@ -154,9 +154,9 @@ def record_parents(node: cst.CSTNode, parents: dict[cst.CSTNode, cst.CSTNode]) -
         parents[child] = node
 
 
-def _hash_natively(kind: type[cst.CSTNode]) -> None:
+def _hash_natively(kind: Any) -> None:
     """libcst hashes a node by its identity too, but in Python, which slows every table of nodes."""
-    kind.__hash__ = object.__hash__  # type: ignore[method-assign,assignment]
+    kind.__hash__ = object.__hash__
     for subclass in kind.__subclasses__():
         _hash_natively(subclass)
 
