@@ -130,6 +130,7 @@ PATHS = ("data", "source_vocabulary", "target_vocabulary")
 # These decide which weights a model has, and what they mean.
 MODEL_SETTINGS = ("tokens", "cell", "num_units", "num_layers", "feeding_layers")
 
+_ENJA = Config(src="ja", tgt="en", max_length=16, held_out=1000, epochs=18, steady_epochs=13)
 PRESETS = {
     "toy": Config(
         src="ja",
@@ -143,12 +144,9 @@ PRESETS = {
         learning_rate=0.01,
     ),
     "small": Config(),
-    "enja": Config(src="ja", tgt="en", max_length=16, held_out=1000, epochs=18, steady_epochs=13),
-    "enja-hour": Config(
-        src="ja",
-        tgt="en",
-        max_length=16,
-        held_out=1000,
+    "enja": _ENJA,
+    "enja-hour": dataclasses.replace(
+        _ENJA,
         feeding_layers=1,
         word_dropout=0.1,
         batch_size=128,

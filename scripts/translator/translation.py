@@ -79,9 +79,8 @@ class Translator:
     ) -> list[list[Hypothesis]]:
         """Up to `n_best` translations of each sentence, best first."""
         encoded = [self._source.encode(sentence) for sentence in sentences]
-        order = sorted(
-            range(len(encoded)), key=lambda n: len(encoded[n])
-        )  # So batches end together.
+        # Sorted by length, so that the searches of a batch end together.
+        order = sorted(range(len(encoded)), key=lambda n: len(encoded[n]))
         results: dict[int, list[tuple[list[int], float]]] = {}
         for start in range(0, len(order), _ROWS):
             places = order[start : start + _ROWS]
