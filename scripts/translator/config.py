@@ -27,6 +27,8 @@ class Kind(NamedTuple):
 _TEXT = Kind("some text", str, bool)
 _TOKENS = Kind("words or pieces", str.lower, lambda kind: kind in ("words", "pieces"))
 _CELL = Kind("gru or lstm", str.lower, lambda kind: kind in ("gru", "lstm"))
+_PRECISIONS = ("auto", "float32", "bfloat16")
+_PRECISION = Kind(f"one of {', '.join(_PRECISIONS)}", str.lower, _PRECISIONS.__contains__)
 _TOKENIZERS = ("auto", "none", "13a", "intl", "char", "zh")
 _TOKENIZER = Kind(f"one of {', '.join(_TOKENIZERS)}", str.lower, _TOKENIZERS.__contains__)
 _COUNT = Kind("a whole number from 0", int, lambda n: 0 <= n < 2**31)
@@ -84,6 +86,9 @@ class Config:
         0.55, _FACTOR, "the rate's factor for each later epoch", may_change=True
     )
     clip_norm: float = _setting(5.0, _POSITIVE, "the largest gradient norm")
+    precision: str = _setting(
+        "auto", _PRECISION, "of the output layer in training", may_change=True
+    )
     seed: int = _setting(1, _COUNT, "for the weights, the order of the data and dropout")
     save_every: int = _setting(500, _SIZE, "steps between checkpoints", may_change=True)
 

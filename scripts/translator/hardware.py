@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import os
+from pathlib import Path
 from typing import NamedTuple
 
 import tensorflow as tf
 
 import tfnpu
 
+from .config import Config
 from .errors import UsageError
+
+_LARGE_OUTPUT_LAYER = 2**18  # In weights. Below this, casting costs what bfloat16 saves.
 
 
 class Hardware(NamedTuple):
@@ -19,6 +23,7 @@ class Hardware(NamedTuple):
         is_chief: Whether this process is the one that writes the run's folder.
         fixed_shapes: Whether every batch has the same shape, as an NPU wants.
         engine: tfnpu's engine for the recurrent layers.
+        has_bfloat16: Whether this is a CPU on which TensorFlow multiplies bfloat16 quickly.
     """
 
     description: str
@@ -26,6 +31,14 @@ class Hardware(NamedTuple):
     is_chief: bool
     fixed_shapes: bool
     engine: str
+    has_bfloat16: bool
+
+    def precision_for(self, config: Config, target_size: int) -> str:
+        """The type in which the output layer trains."""
+        if config.precision != "auto":
+            return config.precision
+        is_large = config.num_units * target_size >= _LARGE_OUTPUT_LAYER
+        return "bfloat16" if self.has_bfloat16 and is_large else "float32"
 
     def sum_over_replicas(self, value: int) -> int:
         """Waits for every worker."""
@@ -75,7 +88,16 @@ def start(device: str | None, npu_mode: bool, replicas: int = 1, cluster: bool =
         f"{placement.kind}:{placement.index}, replicas: {strategy.num_replicas_in_sync}, "
         f"engine: {engine}{', fixed shapes, no XLA' if fixed_shapes else ''}"
     )
-    return Hardware(description, strategy, is_chief, fixed_shapes, engine)
+    has_bfloat16 = placement.kind == "cpu" and not fixed_shapes and _cpu_has_bfloat16()
+    return Hardware(description, strategy, is_chief, fixed_shapes, engine, has_bfloat16)
+
+
+def _cpu_has_bfloat16() -> bool:
+    # Only oneDNN uses those instructions, and before TensorFlow 2.9 it is off by default.
+    is_recent = tuple(map(int, tf.__version__.split(".")[:2])) >= (2, 9)
+    uses_onednn = is_recent and os.environ.get("TF_ENABLE_ONEDNN_OPTS") != "0"
+    features = Path("/proc/cpuinfo")
+    return uses_onednn and features.exists() and "avx512_bf16" in features.read_text()
 
 
 def _cpu_engine() -> str:

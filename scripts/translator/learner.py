@@ -20,8 +20,15 @@ class Learner:
         state: The weights and Adam's moments, under the names that they have in a checkpoint.
     """
 
-    def __init__(self, model: Model, config: Config, strategy: tf.distribute.Strategy) -> None:
+    def __init__(
+        self,
+        model: Model,
+        config: Config,
+        strategy: tf.distribute.Strategy,
+        precision: str = "float32",
+    ) -> None:
         self._model, self._config, self._strategy = model, config, strategy
+        self._precision = precision
         moments = {
             f"adam/{moment}/{name}": tf.Variable(tf.zeros(weight.shape), trainable=False)
             for name, weight in model.weights.items()
@@ -40,9 +47,8 @@ class Learner:
         index = tf.cast(replica.replica_id_in_sync_group, tf.int32)
         share = Batch(*(_share_of(part, index, replica.num_replicas_in_sync) for part in batch))
         with tf.GradientTape() as tape:
-            loss = self._model.loss(
-                share, config.label_smoothing, StepDropout(config, number, index)
-            )
+            dropout = StepDropout(config, number, index)
+            loss = self._model.loss(share, config.label_smoothing, dropout, self._precision)
             objective = loss / config.batch_size
         gradients = map(tf.convert_to_tensor, tape.gradient(objective, list(weights.values())))
         loss, *summed = replica.all_reduce("sum", [loss, *gradients])

@@ -71,11 +71,15 @@ class Model:
             self._add_dense(f"readout{suffix}", 3 * units, units)
         self._add("output_bias", np.zeros(target_size))
 
-    def loss(self, batch: Batch, label_smoothing: float, dropout: Dropout) -> tf.Tensor:
-        """The cross entropy, summed over the batch's target tokens."""
+    def loss(
+        self, batch: Batch, label_smoothing: float, dropout: Dropout, dtype: str = "float32"
+    ) -> tf.Tensor:
+        """The cross entropy, summed over the target tokens. `dtype` is the output layer's."""
         rows, _ = self._force(batch, dropout)
         labels = tf.reshape(batch.target, [-1])
-        losses = output_layer.cross_entropy(rows, *self._output_weights, labels, label_smoothing)
+        losses = output_layer.cross_entropy(
+            rows, *self._output_weights, labels, label_smoothing, dtype
+        )
         real = tf.sequence_mask(batch.target_lengths, tf.shape(batch.target)[1], tf.float32)
         return tf.reduce_sum(losses * tf.reshape(real, [-1]))
 

@@ -9,6 +9,9 @@ from typing import Any
 
 import tensorflow as tf
 
+# float16, which an NPU may use, holds little less. It bounds the reported loss, not the gradient.
+_LEAST_ODDS = 1e-7
+
 
 def logits_of(rows: tf.Tensor, embedding: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:
     """[N, H], [V, H] and [V] give [N, V]."""
@@ -16,36 +19,40 @@ def logits_of(rows: tf.Tensor, embedding: tf.Tensor, bias: tf.Tensor) -> tf.Tens
 
 
 def cross_entropy(
-    rows: tf.Tensor, embedding: tf.Tensor, bias: tf.Tensor, labels: tf.Tensor, smoothing: float
+    rows: tf.Tensor,
+    embedding: tf.Tensor,
+    bias: tf.Tensor,
+    labels: tf.Tensor,
+    smoothing: float,
+    dtype: str,
 ) -> tf.Tensor:
     """Each row's loss against its label, with `smoothing` spread over all tokens.
 
-    That is the log of the softmax's divisor, less the logits weighted by the wanted distribution.
-    The second part needs only the label's embedding and the mean embedding.
+    Smoothing adds its share of the label's logit less the mean logit. That needs only the label's
+    embedding and the mean embedding. `dtype` is that of the [N, V] values and their products.
     """
-    embedding, bias = tf.convert_to_tensor(embedding), tf.convert_to_tensor(bias)
 
     @tf.custom_gradient
     def losses(rows: tf.Tensor, embedding: tf.Tensor, bias: tf.Tensor) -> Any:
-        logits = logits_of(rows, embedding, bias)
-        odds = tf.nn.softmax(logits)
-        log_divisor = tf.reduce_max(logits, 1) - tf.math.log(tf.reduce_max(odds, 1))
-        size = embedding.shape[0]
-        wanted_rows, wanted_bias = (
-            (1 - smoothing) * tf.gather(each, labels) + smoothing * tf.reduce_mean(each, 0)
-            for each in (embedding, bias)
-        )
+        size, narrow = embedding.shape[0], tf.cast(embedding, dtype)
+        odds = tf.nn.softmax(logits_of(tf.cast(rows, dtype), narrow, tf.cast(bias, dtype)))
+        places = tf.range(tf.size(labels)) * size + labels
+        label_odds = tf.cast(tf.gather(tf.reshape(odds, [-1]), places), tf.float32)
+        label_rows = tf.gather(embedding, labels)
+        spread = smoothing * (label_rows - tf.reduce_mean(embedding, 0))
+        added = tf.reduce_sum(rows * spread, 1)
+        added += smoothing * (tf.gather(bias, labels) - tf.reduce_mean(bias))
 
         def gradient(weights: tf.Tensor) -> Any:
             weights = weights[:, None]
-            to_rows = weights * (tf.matmul(odds, embedding) - wanted_rows)
+            expected = tf.cast(tf.matmul(odds, narrow), tf.float32)
             # The bias is like a further column of the embedding, which meets a 1 in every row.
             weighted = tf.concat([weights * rows, weights], 1)
-            to_both = tf.matmul(odds, weighted, transpose_a=True)
-            to_both -= smoothing / size * tf.reduce_sum(weighted, 0)
+            to_both = tf.matmul(odds, tf.cast(weighted, dtype), transpose_a=True)
+            to_both = tf.cast(to_both, tf.float32) - smoothing / size * tf.reduce_sum(weighted, 0)
             to_both = tf.tensor_scatter_nd_sub(to_both, labels[:, None], (1 - smoothing) * weighted)
-            return to_rows, to_both[:, :-1], to_both[:, -1]
+            return weights * (expected - label_rows + spread), to_both[:, :-1], to_both[:, -1]
 
-        return log_divisor - tf.reduce_sum(rows * wanted_rows, 1) - wanted_bias, gradient
+        return added - tf.math.log(tf.maximum(label_odds, _LEAST_ODDS)), gradient
 
-    return losses(rows, embedding, bias)
+    return losses(rows, tf.convert_to_tensor(embedding), tf.convert_to_tensor(bias))

@@ -88,9 +88,10 @@ class _Training:
         self._started = time.perf_counter()
 
         source, target = vocabularies
+        precision = hardware.precision_for(config, len(target))
         with hardware.strategy.scope():
             self._model = Model(config, len(source), len(target), hardware.engine)
-            self._learner = Learner(self._model, config, hardware.strategy)
+            self._learner = Learner(self._model, config, hardware.strategy, precision)
         self._translator = Translator(self._model, config, vocabularies, hardware.fixed_shapes)
         signature = [
             examples.batches(1).element_spec,
@@ -103,6 +104,7 @@ class _Training:
         reporter.say(f"Device: {hardware.description}; TensorFlow {tf.__version__}")
         reporter.say(f"Corpus: {examples}")
         reporter.say(f"Model: {size} weights; vocabularies of {len(source)} and {len(target)}")
+        reporter.say(f"The output layer trains in {precision}")
         reporter.say_unknown_shares(examples.unknown_shares)
 
     def start(self, parent: RunFolder | None) -> None:

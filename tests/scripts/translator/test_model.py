@@ -34,15 +34,16 @@ def test_padding_does_not_change_the_loss(model):
     np.testing.assert_allclose(padded, sum(alone), rtol=1e-5)
 
 
-def test_the_loss_and_its_gradients_are_those_of_keras_smoothed_cross_entropy(model):
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-5), ("bfloat16", 2e-2)])
+def test_the_loss_and_its_gradients_are_those_of_keras(model, dtype, tolerance):
     batch, weights = batch_of(SOURCES[:1], [[5, 12, 5]], 1), list(model.weights.values())
     with tf.GradientTape(persistent=True) as tape:
         labels, logits = tf.one_hot(batch.target[0], 13), model.force(batch)[0]
         expected = tf.keras.losses.categorical_crossentropy(labels, logits, True, 0.2)
-        losses = 0.3 * model.loss(batch, 0.2, NO_DROPOUT), 0.3 * tf.reduce_sum(expected)
-    np.testing.assert_allclose(*losses, rtol=1e-5)
+        losses = 0.3 * model.loss(batch, 0.2, NO_DROPOUT, dtype), 0.3 * tf.reduce_sum(expected)
+    np.testing.assert_allclose(*losses, rtol=tolerance)
     for pair in zip(*(tape.gradient(loss, weights) for loss in losses)):
-        np.testing.assert_allclose(*map(tf.convert_to_tensor, pair), atol=1e-5)
+        np.testing.assert_allclose(*map(tf.convert_to_tensor, pair), atol=tolerance)
 
 
 @pytest.mark.parametrize("model", [{}, {"cell": "lstm", "feeding_layers": 2}], indirect=True)
