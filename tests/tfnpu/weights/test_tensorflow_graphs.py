@@ -338,3 +338,13 @@ def test_a_saved_model_is_never_replaced_and_a_cut_off_graph_is_refused(tmp_path
     (copy / "frozen.pb").write_bytes((TRAINED / "frozen.pb").read_bytes()[:-99])
     with pytest.raises(WeightsError, match="cut off"):
         weights.read(copy / "frozen.pb")
+
+
+def test_a_keras_gru_leaves_release_1s_choice_as_it_was(tmp_path):
+    shapes = {"kernel": (3, 15), "recurrent_kernel": (5, 15), "bias": (15,)}
+    layer = {f"other/{name}": np.ones(shape, "f4") for name, shape in shapes.items()}
+    write_variables(tmp_path / "m.ckpt", {**renamed(random_gru(), tmp_path, {}), **layer})
+    gru = weights.read(tmp_path / "m.ckpt")
+    assert_same_function(gru, random_gru())
+    assert "--kind all" in gru.notes[-1]
+    assert weights.read(tmp_path / "m.ckpt", "other", kind="all").name == "other"

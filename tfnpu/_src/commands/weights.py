@@ -64,7 +64,7 @@ def _add_source(parser: argparse.ArgumentParser, metavar: str) -> None:
     parser.add_argument("source", metavar=metavar, help="a file, or a checkpoint's prefix")
     parser.add_argument("--from", dest="format", **_format_flag("its format, if that is unclear"))
     parser.add_argument(
-        "--kind", type=str.lower, choices=list(KINDS), help="only this kind of cell"
+        "--kind", type=str.lower, choices=[*KINDS, "all"], help="only this kind of cell"
     )
     facts = parser.add_argument_group("what the source does not record")
     facts.add_argument(

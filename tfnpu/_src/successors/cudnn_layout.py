@@ -12,6 +12,7 @@ from typing import Any, ClassVar, Sequence
 import tensorflow as tf
 
 from ..cells.gru_cell import CellWeights
+from ..weights.formats.tensorflow.names import CUDNN_GRU
 from .block_cells import LSTMWeights
 
 
@@ -85,14 +86,7 @@ class Layout:
 class GRULayout(Layout):
     gates = 3  # Reset, update, candidate
     cell_scope = "cudnn_compatible_gru_cell"
-    weight_names = (
-        "gates/kernel",
-        "gates/bias",
-        "candidate/input_projection/kernel",
-        "candidate/hidden_projection/kernel",
-        "candidate/input_projection/bias",
-        "candidate/hidden_projection/bias",
-    )
+    weight_names = CUDNN_GRU
 
     def _to_cell(self, kernel: Any, state_kernel: Any, bias: Any, state_bias: Any) -> CellWeights:
         gates, candidate = zip(

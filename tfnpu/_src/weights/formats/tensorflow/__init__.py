@@ -6,7 +6,8 @@ import re
 from pathlib import Path
 from typing import Iterator
 
-from ...model import Weights, WeightsError
+from ...combining import with_notes
+from ...model import GRUWeights, Weights, WeightsError
 from ...options import Options
 from ...unreadable import Found, attempt
 from .. import ascend
@@ -33,11 +34,8 @@ _EXPLANATIONS = {
 
 def read(path: Path, options: Options) -> list[Found]:
     variables = open_variables(path)
-    found = [
-        *cells.read(variables, options),
-        *_ascend_layers(variables, options),
-        *keras_layers.read(variables, options),
-    ]
+    found = [*cells.read(variables, options), *_ascend_layers(variables, options)]
+    found = _with_keras_layers(found, keras_layers.read(variables, options), options)
     if not found:
         raise WeightsError(
             f"{str(variables.path)!r} holds no GRU, LSTM or plain RNN. {_describe(variables)}"
@@ -46,6 +44,17 @@ def read(path: Path, options: Options) -> list[Found]:
         each._replace(sources=(str(variables.path),)) if isinstance(each, Weights) else each
         for each in found
     ]
+
+
+def _with_keras_layers(found: list[Found], layers: list[Found], options: Options) -> list[Found]:
+    """Release 1 passed over Keras's GRUs, so they must not make the choice of another unclear."""
+    grus = [each for each in layers if each.kind == "gru"]
+    has_other = any(isinstance(each, GRUWeights) for each in found)
+    if options.kind == "all" or not (grus and has_other):
+        return found + layers
+    note = f"The file also holds the Keras GRU {grus[0].name!r}. Give --kind all to choose that."
+    noted = [with_notes(each, note) if isinstance(each, GRUWeights) else each for each in found]
+    return [*noted, *(each for each in layers if each.kind != "gru")]
 
 
 def _ascend_layers(variables: Variables, options: Options) -> Iterator[Found]:
