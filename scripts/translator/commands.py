@@ -5,16 +5,17 @@ from __future__ import annotations
 import argparse
 import contextlib
 import dataclasses
+import gzip
 import itertools
 import sys
 from pathlib import Path
-from typing import BinaryIO, ContextManager, Sequence
+from typing import BinaryIO, ContextManager, Iterator, Sequence, cast
 
 import tensorflow as tf
 
 from . import corpus, hardware
 from . import export as exporting
-from .config import MODEL_SETTINGS, Config, combine, for_fine_tuning, read_settings
+from .config import Config, combine, for_fine_tuning, on_top_of, read_settings
 from .errors import UsageError
 from .files import replacing
 from .model import Model
@@ -49,9 +50,8 @@ def train(options: argparse.Namespace) -> None:
         config = for_fine_tuning(parent.read_config(), options.preset, settings)
     else:
         stored = run.read_config() if run.started else None
-        # A fine-tuned run's model is its parent's, whatever the preset says.
-        model = {name: getattr(stored, name) for name in MODEL_SETTINGS} if parent else {}
-        config = combine(stored, options.preset, {**model, **settings})
+        settings = on_top_of(stored, settings) if stored and parent else settings
+        config = combine(stored, options.preset, settings)
     where = hardware.start(options.device, options.npu_mode, options.replicas, cluster=True)
     run_training(run, config, where, parent)
 
@@ -64,6 +64,8 @@ def translate(options: argparse.Namespace) -> None:
         )
     if options.input == "-":
         chunks = corpus.read_chunks(sys.stdin.buffer, "standard input")
+    elif corpus.is_table(Path(options.input)):
+        chunks = corpus.read_file_chunks(corpus.Column(Path(options.input), config.source_column))
     else:
         chunks = corpus.read_file_chunks(Path(options.input))
     if options.plots:
@@ -83,8 +85,8 @@ def translate(options: argparse.Namespace) -> None:
 
 
 def evaluate(options: argparse.Namespace) -> None:
-    is_table = options.source and not options.reference
-    if is_table and not corpus.is_table(options.source):
+    is_table = bool(options.source and not options.reference)
+    if options.source and is_table != corpus.is_table(options.source):
         raise UsageError("Give SOURCE and REFERENCE, one .tsv file, or neither for the dev set.")
     translator, config = _translator(options)
     files = (options.source, options.reference) if options.source else config.dev_files()
@@ -118,7 +120,13 @@ def _output(options: argparse.Namespace) -> ContextManager[BinaryIO]:
         raise UsageError(
             f"{options.output} is the input or part of the run. Name another --output."
         )
-    return replacing(path)
+    return _gzipped(path) if path.suffix.lower() == ".gz" else replacing(path)
+
+
+@contextlib.contextmanager
+def _gzipped(path: Path) -> Iterator[BinaryIO]:
+    with replacing(path) as stream, gzip.GzipFile(path.name, "wb", fileobj=stream) as zipped:
+        yield cast(BinaryIO, zipped)
 
 
 def _translator(options: argparse.Namespace) -> tuple[Translator, Config]:

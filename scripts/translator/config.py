@@ -111,6 +111,11 @@ class Config:
         return self._files(self.dev_prefix)
 
     def columns_of(self, table: Path) -> tuple[Column, Column]:
+        if self.source_column == self.target_column:
+            raise UsageError(
+                f"Column {self.source_column} of {table} is both the source and the target. "
+                "Give --source-column and --target-column."
+            )
         return Column(table, self.source_column), Column(table, self.target_column)
 
     def rate_at(self, epoch: int, step: int) -> float:
@@ -134,6 +139,11 @@ SETTINGS = {field.name: field.metadata for field in dataclasses.fields(Config)}
 PATHS = ("data", "source_vocabulary", "target_vocabulary")
 # These decide which weights a model has, and what they mean.
 MODEL_SETTINGS = ("tokens", "cell", "num_units", "num_layers", "feeding_layers")
+# These say which pairs a run learns from, and how it is scored.
+_CORPUS_SETTINGS = [
+    *("data", "train_prefix", "dev_prefix", "source_column", "target_column"),
+    *("held_out", "bleu_tokenizer"),
+]
 
 _ENJA = Config(src="ja", tgt="en", max_length=16, held_out=1000, epochs=18, steady_epochs=13)
 PRESETS = {
@@ -232,16 +242,19 @@ def combine(stored: Config | None, preset: str | None, settings: Mapping[str, An
     return config
 
 
+def on_top_of(parent: Config, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """`settings`, and those of a fine-tuned run that no preset may change."""
+    names = [*MODEL_SETTINGS, "src", "tgt", *([] if "data" in settings else _CORPUS_SETTINGS)]
+    return {**{name: getattr(parent, name) for name in names}, **settings}
+
+
 def for_fine_tuning(parent: Config, preset: str | None, settings: Mapping[str, Any]) -> Config:
     """`settings` on top of a short and gentle training of the model in `parent`."""
-    kept = [*MODEL_SETTINGS, "src", "tgt", "max_length", "dropout", "word_dropout", "batch_size"]
-    kept += ["label_smoothing", "beam_width", "length_penalty"]
-    if "data" not in settings:
-        kept += ["data", "train_prefix", "dev_prefix", "source_column", "target_column", "held_out"]
-    inherited = {name: getattr(parent, name) for name in kept}
+    kept = ["max_length", "dropout", "word_dropout", "batch_size", "label_smoothing"]
+    inherited = {name: getattr(parent, name) for name in [*kept, "beam_width", "length_penalty"]}
     base = Config(**inherited, learning_rate=parent.learning_rate / 4, epochs=5, steady_epochs=2)
-    model = {name: inherited[name] for name in MODEL_SETTINGS}
-    config = combine(base, preset, {**model, **settings})
+    model = {name: getattr(parent, name) for name in MODEL_SETTINGS}
+    config = combine(base, preset, on_top_of(parent, settings))
     for name in (*MODEL_SETTINGS, *PATHS[1:]):
         if getattr(config, name) != model.get(name, ""):
             raise UsageError(

@@ -14,6 +14,15 @@ SEARCH_SETTINGS = ("beam_width", "length_penalty")
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
+    parser, commands = parsers()
+    if not argv or argv[0] not in commands:
+        return parser.parse_args(argv)
+    # Only a command's own parser takes flags between RUN and the files.
+    return commands[argv[0]].parse_intermixed_args(argv[1:], argparse.Namespace(command=argv[0]))
+
+
+def parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
+    """The program's parser, and each command's."""
     parser = argparse.ArgumentParser(prog="scripts/nmt", description="Train and use a translator.")
     commands = parser.add_subparsers(dest="command", required=True)
 
@@ -65,7 +74,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         metavar="N",
         help="write the N best translations, as LINE, SCORE and TEXT with tabs between",
     )
-    _add_settings(translate, SEARCH_SETTINGS)
+    _add_settings(translate, (*SEARCH_SETTINGS, "source_column"))
 
     evaluate = add_command("evaluate", "Translate a test set and print its BLEU and chrF.")
     evaluate.add_argument(
@@ -81,12 +90,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     speed = add_command("speed", "Time RUN's model on tfnpu, static_rnn and Keras's layers.")
     speed.add_argument("--batches", type=_count, default=10, metavar="N", help="default: 10")
     speed.add_argument("--rounds", type=_count, default=7, metavar="N", help="default: 7")
-
-    if not argv or argv[0] not in commands.choices:
-        return parser.parse_args(argv)
-    # Only a command's own parser takes flags between RUN and the files.
-    chosen = argparse.Namespace(command=argv[0])
-    return commands.choices[argv[0]].parse_intermixed_args(argv[1:], chosen)
+    return parser, commands.choices
 
 
 def settings_in(options: argparse.Namespace) -> dict[str, Any]:

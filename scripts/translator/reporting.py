@@ -34,10 +34,12 @@ class Reporter:
             with self._run.log.open("a", encoding="utf-8") as log:
                 log.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {line}\n")
 
-    def say_unknown_shares(self, shares: Sequence[float]) -> None:
-        advice = ". --tokens pieces would leave none" if max(shares) > _MANY_UNKNOWN else ""
+    def say_unknown_shares(self, shares: Sequence[float], dev: Sequence[float]) -> None:
+        are_many = max(*shares, *dev) > _MANY_UNKNOWN
         self.say(
-            f"Unknown tokens: {shares[0]:.1%} of the source, {shares[1]:.1%} of the target{advice}"
+            f"Unknown tokens: {shares[0]:.1%} of the source, {shares[1]:.1%} of the target; "
+            f"in the dev set {dev[0]:.1%} and {dev[1]:.1%}"
+            + (". Pieces learned from this corpus would leave few" if are_many else "")
         )
 
     @contextlib.contextmanager

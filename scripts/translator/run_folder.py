@@ -30,9 +30,11 @@ class Progress:
 
     Attributes:
         identity: The settings and the corpus fingerprints that a resumed run must share.
-        batches: How many of this epoch's are done. `loss`, `tokens` and `seconds` are their sums.
+        batches: How many of this epoch's are done. `loss`, `tokens` and `seconds` are their sums,
+            or between two epochs those of the earlier.
         history: The figures of each validation.
         elapsed: The seconds of all training and validation so far.
+        parent: The folder of the run that this one fine-tunes.
     """
 
     identity: dict[str, Any]
@@ -44,6 +46,7 @@ class Progress:
     seconds: float = 0.0
     history: list[dict[str, float]] = dataclasses.field(default_factory=list)
     elapsed: float = 0.0
+    parent: str = ""
 
 
 class RunFolder:
@@ -125,6 +128,19 @@ class RunFolder:
                 with replacing(self.path / file.name) as stream:
                     stream.write(file.read_bytes())
 
+    def check_own_vocabularies(self, config: Config) -> None:
+        """Refuse a newly named vocabulary, unless it is the run's own in another place."""
+        stored = self.read_config()
+        for side in _SIDES:
+            name = f"{side}_vocabulary"
+            own = getattr(config, name)
+            is_new = own and own != getattr(stored, name)
+            if is_new and not vocabulary.is_same(config.tokens, Path(own), self.path / side):
+                raise UsageError(
+                    f"Cannot resume {self.path}: {own} is not its {name}. Leave that setting out, "
+                    "or train in a new folder."
+                )
+
     def read_vocabularies(self, config: Config) -> list[vocabulary.Vocabulary]:
         return [vocabulary.load(config.tokens, self.path / side) for side in _SIDES]
 
@@ -140,14 +156,18 @@ class RunFolder:
             (self.path / f"{name}.npz").unlink()
 
     def keep_recent(self, count: int, weights: Mapping[str, Any], progress: Progress) -> None:
-        """Save a checkpoint for `average`, and remove all but the last `count` of those."""
-        self.save(f"step-{progress.step}", weights, progress)
-        for name in self._recent(progress.step)[:-count]:
-            self.remove(name)
+        """After a validation, keep the checkpoints that a mean of `count` needs, and no other."""
+        needed = []
+        if count > 1:
+            self.save(f"step-{progress.step}", weights, progress)
+            needed = self._recent(count, progress)
+        for file in list(self.path.iterdir()):
+            if re.fullmatch(r"step-\d+\.npz", file.name) and file.stem not in needed:
+                file.unlink()
 
     def average(self, count: int, weights: Mapping[str, Any], progress: Progress) -> int:
         """Save the mean of up to `count` recent checkpoints as "average", and say of how many."""
-        names = self._recent(progress.step)[-count:]
+        names = self._recent(count, progress)
         sums = {key: np.zeros(weight.shape) for key, weight in weights.items()}
         for name in names:
             with self._open(name) as arrays:
@@ -184,10 +204,10 @@ class RunFolder:
                 )
             variables[key].assign(stored[key])
 
-    def _recent(self, last_step: int) -> list[str]:
-        names = (re.fullmatch(r"step-(\d+)\.npz", file.name) for file in self.path.iterdir())
-        steps = sorted(int(name[1]) for name in names if name)
-        return [f"step-{step}" for step in steps if step <= last_step]
+    def _recent(self, count: int, progress: Progress) -> list[str]:
+        """Going by the history, because a killed training may have left other files."""
+        names = (f"step-{figures.get('step')}" for figures in progress.history[-count:])
+        return list(filter(self.has_checkpoint, names))
 
     @contextlib.contextmanager
     def _open(self, name: str) -> Iterator[Mapping[str, np.ndarray]]:

@@ -10,7 +10,8 @@ from sacrebleu.metrics.chrf import CHRF
 
 from .translation import Translator
 
-_HAN, _KANA_OR_THAI = r"[\u4e00-\u9fff]", r"[\u3040-\u30ff\u0e00-\u0e7f]"
+_HAN = r"\u4e00-\u9fff"
+_UNSPACED = r"\u3040-\u30ff\u0e00-\u109f\u1780-\u17ff"  # Kana, Thai, Lao, Tibetan, Burmese, Khmer
 
 
 class Score(NamedTuple):
@@ -39,9 +40,7 @@ def tokenizer_for(references: Sequence[str], setting: str) -> str:
         return sum(bool(re.search(pattern, line)) for line in references) / len(references)
 
     # Few words of these scripts are as long as this, so such a run means unsplit text.
-    if (
-        share(f"(?:{_HAN}|{_KANA_OR_THAI}){{7}}|(?:{_HAN}|{_KANA_OR_THAI})[\\u3001\\u3002\\uff0c]")
-        > 0.3
-    ):
-        return "char" if share(_KANA_OR_THAI) > 0.3 else "zh"
+    letter = f"[{_HAN}{_UNSPACED}]"
+    if share(rf"{letter}{{7}}|{letter}[\u3001\u3002\uff01\uff0c\uff1f]") > 0.3:
+        return "char" if share(f"[{_UNSPACED}]") > 0.3 else "zh"
     return "13a" if share(r"\w([.!?]\W?$|, )") > 0.2 else "none"

@@ -46,8 +46,16 @@ def train(run: RunFolder, config: Config, hardware: Hardware, parent: RunFolder 
         if hardware.is_chief:
             stack.enter_context(run.claim())
         resumed = run.started
-        progress = run.read_progress("last") if resumed else Progress(identity)
+        origin = str(parent.path.resolve()) if parent else ""
+        progress = run.read_progress("last") if resumed else Progress(identity, parent=origin)
+        if origin not in ("", progress.parent):
+            raise UsageError(
+                f"{run.path} holds a run that did not start from {origin}. Name a new folder, or "
+                "leave --init-from out to resume it."
+            )
         _check_same_run(run, progress.identity, identity)
+        if resumed:
+            run.check_own_vocabularies(config)
         if hardware.is_chief:
             if not resumed:
                 run.make_vocabularies(config, lambda: training_pairs(config), parent)
@@ -60,7 +68,7 @@ def train(run: RunFolder, config: Config, hardware: Hardware, parent: RunFolder 
         vocabularies = run.read_vocabularies(config)
         examples = stack.enter_context(TrainingSet(config, vocabularies, hardware.fixed_shapes))
         if not resumed:
-            examples.require_known_tokens()
+            examples.require_known_tokens(is_fine_tuning=bool(parent))
         training = _Training(run, config, hardware, progress, reporter, vocabularies, examples)
         if resumed:
             training.resume()
@@ -105,7 +113,7 @@ class _Training:
         reporter.say(f"Corpus: {examples}")
         reporter.say(f"Model: {size} weights; vocabularies of {len(source)} and {len(target)}")
         reporter.say(f"The output layer trains in {precision}")
-        reporter.say_unknown_shares(examples.unknown_shares)
+        reporter.say_unknown_shares(examples.unknown_shares, examples.dev_unknown_shares)
 
     def start(self, parent: RunFolder | None) -> None:
         if parent:
@@ -119,12 +127,16 @@ class _Training:
 
     def run(self) -> None:
         progress = self._progress
-        self._started = time.perf_counter() - progress.elapsed
+        # Format 1 has only the seconds of each epoch.
+        elapsed = progress.elapsed or sum(figures["seconds"] for figures in progress.history)
+        self._started = time.perf_counter() - elapsed
         reason = self._reason_to_stop()
         if self._hardware.is_chief and not reason and progress.epoch <= self._config.epochs:
             self._run.remove("average")  # It would no longer be the last word.
         while not reason and progress.epoch <= self._config.epochs:
             reason = self._run_epoch()
+        if self._validate():  # However it ended, the last weights get their score.
+            self._save()
         if reason:
             self._reporter.say(f"Stopping at step {progress.step}: {reason}")
 
@@ -138,6 +150,8 @@ class _Training:
             self._reporter.say(f"Averaged the last {count} checkpoints")
         else:
             run.remove("average")
+            if config.average > 1:
+                self._reporter.say("No average, because fewer than two checkpoints were kept")
         run.restore(run.default_checkpoint, self._model.weights)
         for name, pairs in (("Dev", self._dev), ("Held out", list(held_out_pairs(config)))):
             if pairs:
@@ -148,6 +162,8 @@ class _Training:
         """Returns a reason to stop, if one came up."""
         config, progress = self._config, self._progress
         pairs = self._examples.counts.kept
+        if not progress.batches:
+            progress.loss, progress.tokens, progress.seconds = 0.0, 0, 0.0
         done = min(progress.batches * config.batch_size, pairs)
         with self._reporter.bar(f"epoch {progress.epoch}/{config.epochs}", done, pairs):
             for batch in self._examples.batches(progress.epoch, skip=progress.batches):
@@ -160,16 +176,13 @@ class _Training:
                 )
                 may_stop = validates or checks_clock or progress.step == config.max_steps
                 reason = self._reason_to_stop() if may_stop else None
-                if reason:
-                    self._validate()
                 if reason or validates or progress.step % config.save_every == 0:
                     self._save()
                 if reason:
                     return reason
-        if not config.validate_every or progress.epoch == config.epochs:
+        if not config.validate_every:
             self._validate()
-        progress.epoch += 1
-        progress.batches, progress.loss, progress.tokens, progress.seconds = 0, 0.0, 0, 0.0
+        progress.epoch, progress.batches = progress.epoch + 1, 0
         self._save()
         return self._reason_to_stop()
 
@@ -190,20 +203,24 @@ class _Training:
         progress.seconds += time.perf_counter() - started
         self._reporter.step(progress, loss / lengths.sum(), int((lengths > 0).sum()))
 
-    def _validate(self) -> None:
-        """Score this step's weights, once. Save "last" afterwards: a kill then repeats this."""
+    def _validate(self) -> bool:
+        """Score this step's weights, unless that is done, and say whether it was needed.
+
+        Save "last" afterwards: a kill then repeats this.
+        """
         progress, config = self._progress, self._config
         is_done = progress.history and progress.history[-1].get("step") == progress.step
-        if is_done or not self._hardware.is_chief:
-            return
+        if is_done or not progress.tokens or not self._hardware.is_chief:
+            return False
+        epoch = progress.epoch if progress.batches else progress.epoch - 1
         result = score(self._translator, self._dev, 1, config.bleu_tokenizer)
         is_best = all(result.bleu >= earlier["bleu"] for earlier in progress.history)
         progress.history.append(
             {
-                "epoch": progress.epoch,
+                "epoch": epoch,
                 "step": progress.step,
                 "loss": progress.loss / progress.tokens,
-                "learning_rate": config.rate_at(progress.epoch, progress.step),
+                "learning_rate": config.rate_at(epoch, progress.step),
                 "seconds": progress.seconds,
                 "tokens_per_second": progress.tokens / progress.seconds,
                 "bleu": result.bleu,
@@ -212,9 +229,9 @@ class _Training:
         )
         if is_best:
             self._run.save("best", self._model.weights, progress)
-        if config.average > 1:
-            self._run.keep_recent(config.average, self._model.weights, progress)
+        self._run.keep_recent(config.average, self._model.weights, progress)
         self._reporter.validation(progress, is_best)
+        return True
 
     def _reason_to_stop(self) -> str | None:
         """The chief decides, because only it has the scores and clocks differ."""

@@ -32,6 +32,7 @@ class TrainingSet:
         self, config: Config, vocabularies: Sequence[Vocabulary], fixed_shapes: bool
     ) -> None:
         self._config, self._fixed_shapes = config, fixed_shapes
+        self._vocabularies = vocabularies
         self._folder = tempfile.TemporaryDirectory(prefix="nmt-examples-")
         tokens, unknown = [0, 0], [0, 0]
 
@@ -62,13 +63,25 @@ class TrainingSet:
             f"{self._config.max_length} tokens; held out {self._config.held_out}"
         )
 
-    def require_known_tokens(self) -> None:
-        for side, share in zip(("source", "target"), self.unknown_shares):
+    @property
+    def dev_unknown_shares(self) -> list[float]:
+        sides = zip(self._vocabularies, zip(*corpus.read_test_set(*self._config.dev_files())))
+        ids = [[id for line in lines for id in known.encode(line)] for known, lines in sides]
+        return [side.count(UNKNOWN) / (len(side) or 1) for side in ids]
+
+    def require_known_tokens(self, is_fine_tuning: bool) -> None:
+        # Only the dev set shows a vocabulary whose "words" are whole training sentences.
+        shares = [*self.unknown_shares, *self.dev_unknown_shares]
+        advice = (
+            "Give the languages of the run in --init-from, split into words as its corpus was."
+            if is_fine_tuning
+            else "Text without spaces between its words, such as raw Japanese, needs --tokens "
+            "pieces. Otherwise check the languages, or use a larger vocabulary or --min-count 1."
+        )
+        for side, share in zip(("source", "target", "dev source", "dev target"), shares):
             if share > _HOPELESS:
                 raise UsageError(
-                    f"{share:.0%} of the {side} tokens are unknown to the vocabulary. Text without "
-                    "spaces between its words, such as raw Japanese, needs --tokens pieces. "
-                    "Otherwise check the languages, or use a larger vocabulary or --min-count 1."
+                    f"{share:.0%} of the {side} tokens are unknown to the vocabulary. {advice}"
                 )
 
     def batches(self, epoch: int, skip: int = 0) -> tf.data.Dataset:

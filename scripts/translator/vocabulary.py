@@ -206,6 +206,11 @@ def adopt(kind: str, own: Path, stem: Path) -> None:
     _path(kind, stem).write_bytes(_KINDS[kind].adopt(own))
 
 
+def is_same(kind: str, own: Path, stem: Path) -> bool:
+    """Whether `adopt` would save what is at `stem`."""
+    return _KINDS[kind].adopt(own) == _path(kind, stem).read_bytes()
+
+
 def copy(kind: str, source: Path, stem: Path) -> None:
     _path(kind, stem).write_bytes(_path(kind, source).read_bytes())
 

@@ -175,6 +175,27 @@ def test_a_stored_run_of_format_1_translates_and_resumes(tmp_path, capsys):
     assert resumed["loss"] < stored["loss"]
 
 
+def test_a_stored_run_of_format_2_translates_and_resumes(tmp_path, capsys):
+    def table(text):
+        numbers, scores, texts = zip(*(line.split("\t") for line in text.splitlines()))
+        return (numbers, texts), np.array(scores, float)
+
+    run = shutil.copytree(ROOT / "tests/data/stored/nmt_run_2", tmp_path / "run")
+    assert nmt("translate", run, TOY_DATA / "dev.ja", "--n-best", 1) == 0
+    found, expected = table(capsys.readouterr().out), table((run / "dev.expected").read_text())
+    assert found[0] == expected[0]
+    np.testing.assert_allclose(found[1], expected[1], rtol=0, atol=3e-4)
+
+    before = arrays(run)
+    assert nmt("train", run, "--epochs", 9) == 0
+    *_, stored, resumed = RunFolder(run).read_progress("last").history
+    assert (stored["epoch"], resumed["epoch"]) == (8, 9)
+    assert resumed["loss"] < stored["loss"]
+    after = arrays(run)
+    for name, mean in arrays(run, "average").items():
+        np.testing.assert_allclose(mean, (before[name] + after[name]) / 2, atol=1e-6)
+
+
 def test_keeps_out_of_folders_that_are_in_use(plain, tmp_path, capsys):
     (tmp_path / "config.yaml").write_text("mine")
     assert nmt("train", tmp_path) == 2

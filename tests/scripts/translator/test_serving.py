@@ -1,5 +1,6 @@
 """Using a trained run: pipes, n-best lists and exports."""
 
+import gzip
 import subprocess
 import sys
 import unicodedata
@@ -64,6 +65,16 @@ def test_a_pipe_gets_each_answer_before_the_next_line(trained):
             process.stdin.flush()
             assert process.stdout.readline().decode() == f"{reference}\n"
     assert process.returncode == 0
+
+
+def test_translates_a_tables_source_column_into_a_gzip_file(trained, tmp_path):
+    rows = "".join(f"{b}\t{a}\n" for a, b in zip(SOURCES[:2], REFERENCES))
+    (tmp_path / "in.tsv").write_text(rows, encoding="utf-8")
+    options = ["--source-column", 2, "--output", tmp_path / "out.gz"]
+    assert nmt("translate", trained, tmp_path / "in.tsv", *options) == 0
+    assert (
+        gzip.decompress((tmp_path / "out.gz").read_bytes()).decode().splitlines() == REFERENCES[:2]
+    )
 
 
 def test_n_best_lists_have_lines_and_falling_scores(trained, tmp_path, capsys):

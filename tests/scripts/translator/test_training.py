@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from scripts.translator import training
+from scripts.translator.config import Config, for_fine_tuning
 from scripts.translator.run_folder import RunFolder
 from scripts.translator.scoring import Score, tokenizer_for
 from tests.markers import not_default_on
@@ -40,6 +41,32 @@ def test_a_limit_of_steps_stops_and_can_be_lifted(plain, corpus, tmp_path, score
     assert nmt("train", tmp_path, "--max-steps", 0, "--average", 1) == 0
     assert_same_model(tmp_path, plain, atol=0)
     assert RunFolder(tmp_path).default_checkpoint == "best"
+    assert not list(tmp_path.glob("step-*"))
+
+
+def test_a_killed_run_ends_validated_and_averages_no_stale_file(
+    corpus, tmp_path, scores, monkeypatch
+):
+    save = RunFolder.save
+
+    def dying(self, name, variables, progress):
+        save(self, name, variables, progress)
+        if progress.epoch == 2:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(RunFolder, "save", dying)
+        assert nmt("train", tmp_path, *brief(corpus), "--validate-every", 10, "--average", 3) == 130
+    end = RunFolder(tmp_path).read_progress("last").step
+    assert steps_validated(tmp_path) == [10] and end > 11
+    shutil.copy(tmp_path / "step-10.npz", tmp_path / "step-11.npz")
+
+    assert nmt("train", tmp_path, "--max-steps", 1) == 0
+    history = RunFolder(tmp_path).read_progress("last").history
+    assert [(each["epoch"], each["step"]) for each in history] == [(1, 10), (1, end)]
+    first, last = arrays(tmp_path, "step-10"), arrays(tmp_path)
+    for name, mean in arrays(tmp_path, "average").items():
+        np.testing.assert_allclose(mean, (first[name] + last[name]) / 2, atol=1e-6)
 
 
 def test_patience_counts_validations_since_the_best(corpus, tmp_path, scores, capsys):
@@ -62,6 +89,7 @@ def test_fine_tuning_starts_from_the_other_runs_model(trained, corpus, tmp_path,
     assert nmt("train", tmp_path / "other", *options, "--num-units", 9) == 2
     assert "Leave num_units out" in capsys.readouterr().err
     assert nmt("train", tmp_path / "run", *options, "--learning-rate", 1e-4) == 0
+    assert nmt("train", tmp_path / "run", *options) == 0
     assert (tmp_path / "run/source.words").read_bytes() == (trained / "source.words").read_bytes()
     tuned = arrays(tmp_path / "run")
     for name, before in arrays(trained, "best").items():
@@ -93,6 +121,34 @@ def test_raw_japanese_is_refused_with_the_way_out(corpus, tmp_path, capsys):
     assert nmt("train", tmp_path / "run", "--data", raw, "--src", "ja", "--tgt", "en") == 2
     assert "--tokens pieces" in capsys.readouterr().err
     assert not RunFolder(tmp_path / "run").started
+    # Every training sentence is now a known word.
+    (raw / "dev.ja").write_bytes((raw / "dev.ja").read_bytes().replace(b" ", b""))
+    assert nmt("train", tmp_path / "run", *brief(raw), "--min-count", 1) == 2
+    assert "of the dev source tokens" in capsys.readouterr().err
+
+
+def test_a_resumed_run_refuses_another_parent_or_vocabulary(plain, tmp_path, capsys):
+    run = shutil.copytree(plain, tmp_path / "run")
+    before = (run / "config.yaml").read_bytes()
+    assert nmt("train", run, "--init-from", plain) == 2
+    assert "did not start from" in capsys.readouterr().err
+    assert nmt("train", run, "--target-vocabulary", plain / "source.words") == 2
+    assert "is not its target_vocabulary" in capsys.readouterr().err
+    assert (run / "config.yaml").read_bytes() == before
+
+
+def test_no_preset_takes_a_fine_tuned_run_off_its_corpus():
+    parent = Config(data="/corpus", src="en", tgt="ja", held_out=7, bleu_tokenizer="intl")
+    for preset in (None, "small", "enja"):
+        tuned = for_fine_tuning(parent, preset, {})
+        assert tuned.training_files() == parent.training_files()
+        assert (tuned.held_out, tuned.bleu_tokenizer) == (7, "intl")
+
+
+def test_one_column_cannot_be_both_sides(tmp_path, capsys):
+    (tmp_path / "train.tsv").write_text("a\tb\n")
+    assert nmt("train", tmp_path / "run", "--data", tmp_path, "--source-column", 2) == 2
+    assert "both the source and the target" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
@@ -103,6 +159,8 @@ def test_raw_japanese_is_refused_with_the_way_out(corpus, tmp_path, capsys):
         ("猫 が 寝 て い る 。", "none"),
         ("猫が寝ている。", "char"),
         ("猫在睡觉。", "zh"),
+        ("你好吗\uff1f", "zh"),
+        ("ឆ្មាកំពុងដេក", "char"),
     ],
 )
 def test_the_references_choose_the_tokenizer(reference, tokenizer):
