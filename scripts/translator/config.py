@@ -87,7 +87,7 @@ class Config:
     )
     clip_norm: float = _setting(5.0, _POSITIVE, "the largest gradient norm")
     precision: str = _setting(
-        "auto", _PRECISION, "of the output layer in training", may_change=True
+        "auto", _PRECISION, "of the dense products in training", may_change=True
     )
     seed: int = _setting(1, _COUNT, "for the weights, the order of the data and dropout")
     save_every: int = _setting(500, _SIZE, "steps between checkpoints", may_change=True)

@@ -34,7 +34,7 @@ class Hardware(NamedTuple):
     has_bfloat16: bool
 
     def precision_for(self, config: Config, target_size: int) -> str:
-        """The type in which the output layer trains."""
+        """The type in which the output layer and attention's kernels multiply in training."""
         if config.precision != "auto":
             return config.precision
         is_large = config.num_units * target_size >= _LARGE_OUTPUT_LAYER

@@ -74,8 +74,8 @@ class Model:
     def loss(
         self, batch: Batch, label_smoothing: float, dropout: Dropout, dtype: str = "float32"
     ) -> tf.Tensor:
-        """The cross entropy, summed over the target tokens. `dtype` is the output layer's."""
-        rows, _ = self._force(batch, dropout)
+        """The cross entropy, summed over the target tokens. `dtype` is for the large products."""
+        rows, _ = self._force(batch, dropout, dtype)
         labels = tf.reshape(batch.target, [-1])
         losses = output_layer.cross_entropy(
             rows, *self._output_weights, labels, label_smoothing, dtype
@@ -145,7 +145,9 @@ class Model:
     def _output_weights(self) -> tuple[tf.Variable, tf.Variable]:
         return self.weights["target_embedding"], self.weights["output_bias"]
 
-    def _force(self, batch: Batch, dropout: Dropout) -> tuple[tf.Tensor, tf.Tensor]:
+    def _force(
+        self, batch: Batch, dropout: Dropout, dtype: str = "float32"
+    ) -> tuple[tf.Tensor, tf.Tensor]:
         memory, states = self.encode(batch.source, batch.source_lengths, dropout)
         starts = tf.fill([tf.shape(batch.target)[0], 1], START)
 
@@ -154,7 +156,7 @@ class Model:
             return _swap(self.run_decoder_layer(layer, _swap(inputs), states[layer], lengths))
 
         return self._decode(
-            tf.concat([starts, batch.target[:, :-1]], 1), memory, run_layer, dropout
+            tf.concat([starts, batch.target[:, :-1]], 1), memory, run_layer, dropout, dtype
         )
 
     def _decode(
@@ -163,6 +165,7 @@ class Model:
         memory: Memory,
         run_layer: Callable[[int, tf.Tensor], tf.Tensor],
         dropout: Dropout,
+        dtype: str = "float32",
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """The output layer's inputs [B T, H], and the last attention.
 
@@ -172,31 +175,31 @@ class Model:
         outputs = dropout.words(self._embed("target", previous))  # [B, T, H]
         for layer in range(self._lower_layers):
             outputs = run_layer(layer, dropout.values(outputs))
-        readout, attention = self._attend(0, outputs, memory)
+        readout, attention = self._attend(0, outputs, memory, dtype)
         for number, layer in enumerate(range(self._lower_layers, len(self._decoder)), 1):
             outputs = run_layer(layer, dropout.values(_normalised(readout)))
-            further, attention = self._attend(number, outputs, memory)
+            further, attention = self._attend(number, outputs, memory, dtype)
             readout += further
         return tf.reshape(dropout.values(_normalised(readout)), [-1, self._units]), attention
 
     def _attend(
-        self, number: int, queries: tf.Tensor, memory: Memory
+        self, number: int, queries: tf.Tensor, memory: Memory, dtype: str
     ) -> tuple[tf.Tensor, tf.Tensor]:
         # Applied to the queries, the keys' kernel meets none of the source's padding.
-        kernel = self.weights[f"keys{_suffix(number)}/kernel"]
-        rows = tf.matmul(tf.reshape(queries, [-1, self._units]), kernel, transpose_b=True)
-        wanted = tf.reshape(rows, [tf.shape(queries)[0], -1, 2 * self._units])
+        keys = tf.transpose(tf.cast(self.weights[f"keys{_suffix(number)}/kernel"], dtype))
+        wanted = _product(queries, keys, dtype)  # [B, T, 2H]
         scores = tf.matmul(wanted, memory.values, transpose_b=True) * self._units**-0.5
         attention = tf.nn.softmax(scores + memory.padding)  # [B, T, S]
         context = tf.matmul(attention, memory.values)  # [B, T, 2H]
-        return self._dense(f"readout{_suffix(number)}", tf.concat([queries, context], 2)), attention
+        both = tf.concat([queries, context], 2)
+        return self._dense(f"readout{_suffix(number)}", both, dtype), attention
 
     def _embed(self, side: str, ids: tf.Tensor) -> tf.Tensor:
         # The output layer wants them small. Scaled to a variance of 1, they saturate the cells.
         return tf.gather(self.weights[f"{side}_embedding"], ids) * self._units**0.25
 
-    def _dense(self, name: str, inputs: tf.Tensor) -> tf.Tensor:
-        product = tf.tensordot(inputs, self.weights[f"{name}/kernel"], 1)
+    def _dense(self, name: str, inputs: tf.Tensor, dtype: str = "float32") -> tf.Tensor:
+        product = _product(inputs, self.weights[f"{name}/kernel"], dtype)
         return tf.nn.bias_add(product, self.weights[f"{name}/bias"])
 
     def _add(self, name: str, value: np.ndarray) -> None:
@@ -231,6 +234,11 @@ class Model:
 
 def _suffix(attention: int) -> str:
     return f"_{attention}" if attention else ""
+
+
+def _product(inputs: tf.Tensor, kernel: tf.Tensor, dtype: str) -> tf.Tensor:
+    product = tf.tensordot(tf.cast(inputs, dtype), tf.cast(kernel, dtype), 1)
+    return tf.cast(product, tf.float32)
 
 
 def _normalised(values: tf.Tensor) -> tf.Tensor:

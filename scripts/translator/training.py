@@ -112,7 +112,7 @@ class _Training:
         reporter.say(f"Device: {hardware.description}; TensorFlow {tf.__version__}")
         reporter.say(f"Corpus: {examples}")
         reporter.say(f"Model: {size} weights; vocabularies of {len(source)} and {len(target)}")
-        reporter.say(f"The output layer trains in {precision}")
+        reporter.say(f"Dense products: {precision}")
         reporter.say_unknown_shares(examples.unknown_shares, examples.dev_unknown_shares)
 
     def start(self, parent: RunFolder | None) -> None:
