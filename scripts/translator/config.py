@@ -163,14 +163,15 @@ PRESETS = {
     "enja-hour": dataclasses.replace(
         _ENJA,
         feeding_layers=1,
+        dropout=0.35,
         word_dropout=0.1,
         batch_size=128,
-        epochs=40,
+        epochs=44,
         learning_rate=0.002,
         warmup_steps=300,
-        steady_epochs=24,
+        steady_epochs=26,
         decay=0.85,
-        average=8,
+        average=10,
     ),
     "large": Config(
         tokens="pieces",
