@@ -102,6 +102,9 @@ class Config:
 
     beam_width: int = _setting(5, _SIZE, "hypotheses to keep; 1 is greedy", may_change=True)
     length_penalty: float = _setting(1.0, _EXPONENT, "higher favours longer", may_change=True)
+    token_reward: float = _setting(
+        0.0, _EXPONENT, "added to a score for each token", may_change=True
+    )
     bleu_tokenizer: str = _setting("auto", _TOKENIZER, "sacreBLEU's; auto looks at the dev set")
 
     def training_files(self) -> tuple[Text, Text]:
@@ -137,6 +140,7 @@ class Config:
 
 SETTINGS = {field.name: field.metadata for field in dataclasses.fields(Config)}
 PATHS = ("data", "source_vocabulary", "target_vocabulary")
+SEARCH_SETTINGS = ("beam_width", "length_penalty", "token_reward")
 # These decide which weights a model has, and what they mean.
 MODEL_SETTINGS = ("tokens", "cell", "num_units", "num_layers", "feeding_layers")
 # These say which pairs a run learns from, and how it is scored.
@@ -172,6 +176,9 @@ PRESETS = {
         steady_epochs=26,
         decay=0.85,
         average=10,
+        beam_width=10,
+        length_penalty=0.0,
+        token_reward=0.7,
     ),
     "large": Config(
         tokens="pieces",
@@ -252,7 +259,7 @@ def on_top_of(parent: Config, settings: Mapping[str, Any]) -> dict[str, Any]:
 def for_fine_tuning(parent: Config, preset: str | None, settings: Mapping[str, Any]) -> Config:
     """`settings` on top of a short and gentle training of the model in `parent`."""
     kept = ["max_length", "dropout", "word_dropout", "batch_size", "label_smoothing"]
-    inherited = {name: getattr(parent, name) for name in [*kept, "beam_width", "length_penalty"]}
+    inherited = {name: getattr(parent, name) for name in [*kept, *SEARCH_SETTINGS]}
     base = Config(**inherited, learning_rate=parent.learning_rate / 4, epochs=5, steady_epochs=2)
     model = {name: getattr(parent, name) for name in MODEL_SETTINGS}
     config = combine(base, preset, on_top_of(parent, settings))

@@ -37,9 +37,7 @@ def export(model: Model, config: Config, vocabularies: Sequence[Vocabulary], fol
         ends = tf.fill([ids.nrows(), 1], END)
         whole = tf.concat([ids, tf.RaggedTensor.from_tensor(ends)], 1)
         lengths = tf.cast(whole.row_lengths(), tf.int32)
-        found = search(
-            model, whole.to_tensor(PAD), lengths, config.beam_width, config.length_penalty, 1
-        )
+        found = search(model, whole.to_tensor(PAD), lengths, config, config.beam_width, 1)
         tokens = found.tokens[:, 0]
         return Results(tf.ragged.boolean_mask(tokens, tokens != PAD), found.scores[:, 0])
 

@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import Any, Iterable, Sequence
 
 from . import config
+from .config import SEARCH_SETTINGS
 from .errors import UsageError
-
-SEARCH_SETTINGS = ("beam_width", "length_penalty")
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:

@@ -93,3 +93,14 @@ def beam_search(
         ),
     )
     return Results(best.tokens, tf.where(sane[:, None], best.scores, never * 0))
+
+
+def rewarded(results: Results, reward: float, n_best: int) -> Results:
+    """The best `n_best` once each token has added `reward` to its hypothesis's score.
+
+    It comes after the search, which would otherwise never stop adding cheap tokens.
+    """
+    counts = tf.math.count_nonzero(results.tokens != PAD, 2, dtype=tf.float64)
+    scores, places = tf.math.top_k(results.scores + reward * counts, n_best)
+    scores = tf.where(tf.math.is_nan(results.scores[:, :1]), results.scores[:, :1], scores)
+    return Results(tf.gather(results.tokens, places, batch_dims=1), scores)

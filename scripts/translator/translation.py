@@ -13,7 +13,7 @@ from .batches import Batch, pad
 from .config import Config
 from .errors import UsageError
 from .model import Model
-from .search import Results, beam_search
+from .search import Results, beam_search, rewarded
 from .vocabulary import END, PAD, Vocabulary
 
 _ROWS = 32  # Sentences that are searched at once.
@@ -31,7 +31,7 @@ class Hypothesis(NamedTuple):
 
 
 def search(
-    model: Any, ids: tf.Tensor, lengths: tf.Tensor, width: int, length_penalty: float, n_best: int
+    model: Any, ids: tf.Tensor, lengths: tf.Tensor, config: Config, width: int, n_best: int
 ) -> Results:
     """Translate padded `ids`, which end in END, with a model's `encode` and `step`."""
     memory, states = model.encode(ids, lengths)
@@ -46,7 +46,9 @@ def search(
         return by_row(odds), tf.nest.map_structure(by_row, states)
 
     limits = tf.where(lengths > 1, 2 * lengths + 10, 0)
-    return beam_search(advance, states, limits, width, length_penalty, n_best)
+    count = width if config.token_reward else n_best
+    found = beam_search(advance, states, limits, width, config.length_penalty, count)
+    return rewarded(found, config.token_reward, n_best)
 
 
 class _Traced(NamedTuple):
@@ -66,7 +68,7 @@ class Translator:
     ) -> None:
         self._model = model
         self._source, self._target = vocabularies
-        self._length_penalty = config.length_penalty
+        self._config = config
         self._fixed_width = config.max_length + 1 if fixed_shapes else None
         self._searcher = functools.lru_cache(maxsize=None)(self._make_searcher)
 
@@ -128,8 +130,9 @@ class Translator:
 
     def _make_searcher(self, beam_width: int, n_best: int) -> Callable[..., Results]:
         def on(model: Any) -> Callable[..., Results]:
-            settings = beam_width, self._length_penalty, n_best
-            return lambda ids, lengths: search(model, ids, lengths, *settings)
+            return lambda ids, lengths: search(
+                model, ids, lengths, self._config, beam_width, n_best
+            )
 
         if self._fixed_width is None:
             signature = [tf.TensorSpec([None] * rank, tf.int32) for rank in (2, 1)]

@@ -9,11 +9,12 @@ SETTING_NAMES = (
     "vocabulary_size min_count source_vocabulary target_vocabulary max_length cell num_units "
     "num_layers feeding_layers dropout word_dropout label_smoothing batch_size epochs "
     "learning_rate warmup_steps steady_epochs decay clip_norm seed save_every validate_every "
-    "precision patience max_steps max_minutes average beam_width length_penalty bleu_tokenizer"
+    "precision patience max_steps max_minutes average beam_width length_penalty bleu_tokenizer "
+    "token_reward"
 )
 SETTING_FLAGS = " ".join(f"--{name.replace('_', '-')}" for name in SETTING_NAMES.split())
 DEVICE = "--device --npu-mode"
-SEARCH = "--checkpoint --beam-width --length-penalty"
+SEARCH = "--checkpoint --beam-width --length-penalty --token-reward"
 COMMANDS = {
     "train": f"RUN {DEVICE} --preset --config --init-from --replicas {SETTING_FLAGS}",
     "translate": f"RUN FILE {DEVICE} {SEARCH} --output --plots --n-best --source-column",

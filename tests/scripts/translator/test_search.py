@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from scripts.translator.search import beam_search
+from scripts.translator.search import Results, beam_search, rewarded
 from scripts.translator.vocabulary import END, PAD, START
 
 SIZE = 6
@@ -67,3 +67,11 @@ def test_a_row_does_not_depend_on_its_batch():
     alone = [search([row], [limit], 3, 2.0)[0] for row, limit in enumerate(limits)]
     assert search(range(5), limits, 3, 2.0) == alone
     assert alone[1] == []
+
+
+def test_a_reward_for_each_token_reorders_the_results():
+    tokens = tf.constant([[[4, PAD, PAD], [4, 5, 4], [5, 5, PAD], [PAD] * 3]] * 2)
+    scores = tf.constant([[-1, -1.5, -2, -np.inf], [np.nan] * 4], tf.float64)
+    found = rewarded(Results(tokens, scores), 0.5, 2)
+    assert found.tokens[0].numpy().tolist() == [[4, 5, 4], [4, PAD, PAD]]
+    np.testing.assert_array_equal(found.scores, [[0, -0.5], [np.nan] * 2])
