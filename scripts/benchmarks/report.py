@@ -108,7 +108,7 @@ def _fit(rows: list[Any]) -> str:
 
 
 def _lstm_loops(rows: list[Any]) -> str:
-    """Only results saved by release 1 have these rows."""
+    """Only results saved by tfnpu 0.1.0 have these rows."""
     lines = [{"Cell": row["variant"], **_case(row), **_timed(row, STATIC)} for row in rows]
     return _table("LSTM cells", _TIMES, lines)
 

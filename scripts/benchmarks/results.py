@@ -17,7 +17,7 @@ def merge(runs: Iterable[dict[str, Any]]) -> dict[str, Any]:
         machines.update(dict.fromkeys(run["machines"]))
         for name, rows in run["sections"].items():
             for row in rows:
-                # Release 1's lstm section compared TensorFlow's loops, in rows with a variant.
+                # tfnpu 0.1.0's lstm section compared TensorFlow's loops, in rows with a variant.
                 section = "lstm-loops" if name == "lstm" and "variant" in row else name
                 sections.setdefault(section, {})[Case.of(row), row.get("variant")] = row
     joined = {name: list(rows.values()) for name, rows in sections.items()}

@@ -1,1 +1,1 @@
-"""A GRU translator with attention, to train, run and start your own work from. See docs/nmt.md."""
+"""An RNN translator with attention, to train, run and build on. See docs/nmt.md."""

@@ -1,1 +1,1 @@
-"""Reading and writing GRU weights, for `tfnpu.weights`, `tfnpu inspect` and `tfnpu convert`."""
+"""Reading and writing RNN weights, for `tfnpu.weights`, `tfnpu inspect` and `tfnpu convert`."""

@@ -47,7 +47,7 @@ def read(path: Path, options: Options) -> list[Found]:
 
 
 def _with_keras_layers(found: list[Found], layers: list[Found], options: Options) -> list[Found]:
-    """Release 1 passed over Keras's GRUs, so they must not make the choice of another unclear."""
+    """tfnpu 0.1.0 passed over Keras's GRUs, so they must not obscure the choice of another."""
     grus = [each for each in layers if each.kind == "gru"]
     has_other = any(isinstance(each, GRUWeights) for each in found)
     if options.kind == "all" or not (grus and has_other):
