@@ -85,6 +85,7 @@ class Config:
     decay: float = _setting(
         0.55, _FACTOR, "the rate's factor for each later epoch", may_change=True
     )
+    weight_decay: float = _setting(0.0, _SHARE, "shrinks the kernels, as in AdamW", may_change=True)
     clip_norm: float = _setting(5.0, _POSITIVE, "the largest gradient norm")
     precision: str = _setting(
         "auto", _PRECISION, "of the dense products in training", may_change=True
@@ -167,15 +168,15 @@ PRESETS = {
     "enja-hour": dataclasses.replace(
         _ENJA,
         feeding_layers=1,
-        dropout=0.35,
-        word_dropout=0.1,
+        word_dropout=0.05,
         batch_size=128,
-        epochs=44,
-        learning_rate=0.002,
+        epochs=22,
+        learning_rate=0.0015,
+        weight_decay=0.15,
         warmup_steps=300,
-        steady_epochs=26,
-        decay=0.85,
-        average=10,
+        steady_epochs=13,
+        decay=0.74,
+        average=5,
         beam_width=10,
         length_penalty=0.0,
         token_reward=0.7,

@@ -57,6 +57,11 @@ class Learner:
         # The fused op, because Keras 3's Adam takes a dozen passes over each weight.
         powers = [beta ** tf.cast(number, tf.float32) for beta in _BETAS]
         for name, gradient in zip(weights, clipped):
+            if config.weight_decay and name.endswith("kernel"):
+                # Adam's steps add up like a random walk, until large kernels saturate the cells.
+                tf.raw_ops.ResourceApplyGradientDescent(
+                    var=weights[name].handle, alpha=rate * config.weight_decay, delta=weights[name]
+                )
             tf.raw_ops.ResourceApplyAdam(
                 var=weights[name].handle,
                 m=self.state[f"adam/mean/{name}"].handle,

@@ -78,6 +78,18 @@ def test_steps_are_adam_on_clipped_gradients(model):
         np.testing.assert_allclose(model.weights[name], weight, atol=1e-4, err_msg=name)
 
 
+def test_weight_decay_shrinks_only_the_kernels(model):
+    before = {name: weight.numpy() for name, weight in model.weights.items()}
+    config = dataclasses.replace(CONFIG, weight_decay=0.5)
+    filler = batch_of([], [], width=2)  # No gradient, so Adam changes nothing.
+    Learner(model, config, tf.distribute.get_strategy()).step(
+        filler, tf.constant(1), tf.constant(0.2)
+    )
+    for name, weight in model.weights.items():
+        factor = 0.9 if name.endswith("kernel") else 1
+        np.testing.assert_allclose(weight, factor * before[name], rtol=1e-6, err_msg=name)
+
+
 def test_dropout_follows_from_the_step(model):
     config = dataclasses.replace(CONFIG, dropout=0.3)
     learner, batch = (
