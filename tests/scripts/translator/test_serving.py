@@ -17,7 +17,8 @@ WITHOUT_US = "import sys; sys.modules.update(tfnpu=None, scripts=None)\n"
 WITH_WORDS = """
 import tensorflow as tf
 lines = sys.stdin.buffer.read().decode().split("\\n")
-translate = tf.saved_model.load(sys.argv[1]).signatures["serving_default"]
+model = tf.saved_model.load(sys.argv[1])
+translate = model.signatures["serving_default"]
 print(*(each.decode() for each in translate(tf.constant(lines))["translations"].numpy()), sep="\\n")
 """
 WITH_PIECES = "import runpy; runpy.run_path(sys.argv[1] + '/translate.py', run_name='__main__')"

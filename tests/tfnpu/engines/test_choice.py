@@ -111,10 +111,9 @@ def test_changing_lengths_share_one_compiled_chunk(choice):
 
 @harness.needs_tf2
 def test_eager_calls_of_changing_sizes_trace_once(monkeypatch):
-    traced, while_loop = [], harness.v1.while_loop
-    monkeypatch.setattr(
-        harness.v1, "while_loop", lambda *a, **k: traced.append(1) or while_loop(*a, **k)
-    )
+    v1 = tf.compat.v1  # Looked up now, because `import tensorflow.compat.v1` replaces that module.
+    traced, while_loop = [], v1.while_loop
+    monkeypatch.setattr(v1, "while_loop", lambda *a, **k: traced.append(1) or while_loop(*a, **k))
     cell = CudnnCompatibleGRUCell(13)
     cell._activation = lambda v: tf.tanh(tf.tanh(v))  # Traces are shared, so no other test has it.
     counts = []

@@ -301,7 +301,8 @@ def test_files_go_both_ways(tmp_path):
 @needs_keras_3
 def test_where_ours_are_not_registered_kerass_classes_can_load_a_model(tmp_path, monkeypatch):
     wrapped(tfnpu.layers).save(tmp_path / "model.keras")
-    classes = {f"tfnpu.layers>{name}": getattr(keras.layers, name) for name in tfnpu.layers.__all__}
+    names = ["RNN", "SimpleRNN", "GRU", "LSTM"]
+    classes = {f"tfnpu.layers>{name}": getattr(keras.layers, name) for name in names}
     for name in classes:
         monkeypatch.delitem(keras.utils.get_custom_objects(), name)
     loaded = keras.models.load_model(tmp_path / "model.keras", custom_objects=classes)

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from tfnpu import GRU, weights
 from tfnpu._src import compat
+from tfnpu._src.weights import gates
 from tfnpu._src.weights.model import Activation, Direction, GRUWeights
 
 from .. import harness
@@ -42,8 +43,9 @@ def test_matches_cudnn(name):
     recording = np.load(RECORDINGS / f"{name}.npz")
     suffixes = sorted(key[len("weight_ih") :] for key in recording if key.startswith("weight_ih"))
     kinds = ["weight_ih", "weight_hh", "bias_ih", "bias_hh"]
-    cells = [Direction(*(recording[k + s].T for k in kinds))._swap_gates() for s in suffixes]
-    gru = GRUWeights(tuple(tuple(cells[i : i + 2]) for i in range(0, len(cells), 2)))
+    cells = [Direction(*(recording[k + s].T for k in kinds)) for s in suffixes]
+    layers = tuple(tuple(cells[i : i + 2]) for i in range(0, len(cells), 2))
+    gru = gates.from_order(GRUWeights(layers), "pytorch")
     layer = GRU.from_weights(gru, return_sequences=True, return_state=True, time_major=True)
 
     def compute():
