@@ -16,9 +16,9 @@ import tensorflow as tf
 from . import corpus, hardware
 from . import export as exporting
 from .config import Config, combine, for_fine_tuning, on_top_of, read_settings
+from .ensemble import Ensemble
 from .errors import UsageError
 from .files import replacing
-from .model import Model
 from .options import settings_in
 from .plots import plot_attention
 from .run_folder import RunFolder
@@ -135,10 +135,12 @@ def _translator(options: argparse.Namespace) -> tuple[Translator, Config]:
     return Translator(model, config, vocabularies, where.fixed_shapes), config
 
 
-def _load(options: argparse.Namespace, engine: str) -> tuple[Model, Config, Sequence[Vocabulary]]:
+def _load(
+    options: argparse.Namespace, engine: str
+) -> tuple[Ensemble, Config, Sequence[Vocabulary]]:
     run = RunFolder(options.run)
     config = dataclasses.replace(run.read_config(), **settings_in(options))
     source, target = vocabularies = run.read_vocabularies(config)
-    model = Model(config, len(source), len(target), engine)
+    model = Ensemble(config, len(source), len(target), engine)
     run.restore(options.checkpoint or run.default_checkpoint, model.weights)
     return model, config, vocabularies

@@ -73,6 +73,7 @@ class Config:
         1, _SIZE, "layers in the encoder, and in the decoder below attention"
     )
     feeding_layers: int = _setting(0, _COUNT, "decoder layers that read attention and attend again")
+    ensemble: int = _setting(1, _SIZE, "models that learn side by side and translate together")
     dropout: float = _setting(0.3, _SHARE, "the share of values to drop between layers")
     word_dropout: float = _setting(0.0, _SHARE, "the share of input tokens to hide")
     label_smoothing: float = _setting(0.1, _SHARE, "probability spread over all tokens")
@@ -143,7 +144,7 @@ SETTINGS = {field.name: field.metadata for field in dataclasses.fields(Config)}
 PATHS = ("data", "source_vocabulary", "target_vocabulary")
 SEARCH_SETTINGS = ("beam_width", "length_penalty", "token_reward")
 # These decide which weights a model has, and what they mean.
-MODEL_SETTINGS = ("tokens", "cell", "num_units", "num_layers", "feeding_layers")
+MODEL_SETTINGS = ("tokens", "cell", "num_units", "num_layers", "feeding_layers", "ensemble")
 # These say which pairs a run learns from, and how it is scored.
 _CORPUS_SETTINGS = [
     *("data", "train_prefix", "dev_prefix", "source_column", "target_column"),
@@ -168,15 +169,17 @@ PRESETS = {
     "enja-hour": dataclasses.replace(
         _ENJA,
         feeding_layers=1,
-        word_dropout=0.05,
+        ensemble=3,
+        dropout=0.2,
+        word_dropout=0.1,
         batch_size=128,
-        epochs=22,
-        learning_rate=0.0015,
+        epochs=11,
+        learning_rate=0.002,
         weight_decay=0.15,
         warmup_steps=300,
-        steady_epochs=13,
-        decay=0.74,
-        average=5,
+        steady_epochs=6,
+        decay=0.6,
+        average=2,
         beam_width=10,
         length_penalty=0.0,
         token_reward=0.7,

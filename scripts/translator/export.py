@@ -11,8 +11,8 @@ from typing import Any, Sequence
 import tensorflow as tf
 
 from .config import Config
+from .ensemble import Ensemble
 from .errors import UsageError
-from .model import Model
 from .search import Results
 from .translation import search
 from .vocabulary import END, PAD, UNKNOWN, Pieces, Vocabulary
@@ -23,7 +23,9 @@ _WITH_PIECES = Path(__file__).with_name("exported") / "translate.py"
 _SPACES = r"[\s\v\x1c-\x1f\x85\p{Z}]+"
 
 
-def export(model: Model, config: Config, vocabularies: Sequence[Vocabulary], folder: Path) -> None:
+def export(
+    model: Ensemble, config: Config, vocabularies: Sequence[Vocabulary], folder: Path
+) -> None:
     """The folder appears whole or not at all."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UsageError(f"{folder} exists. Name a new folder, or remove that one first.")

@@ -7,7 +7,7 @@ import tensorflow as tf
 from .batches import Batch
 from .config import Config
 from .dropout import StepDropout
-from .model import Model
+from .ensemble import Ensemble
 
 _BETAS = (0.9, 0.98)
 _EPSILON = 1e-8
@@ -22,7 +22,7 @@ class Learner:
 
     def __init__(
         self,
-        model: Model,
+        model: Ensemble,
         config: Config,
         strategy: tf.distribute.Strategy,
         precision: str = "float32",

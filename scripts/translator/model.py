@@ -47,12 +47,15 @@ class Model:
         weights: Every variable, under the name that it has in a checkpoint.
     """
 
-    def __init__(self, config: Config, source_size: int, target_size: int, engine: str) -> None:
+    def __init__(
+        self, config: Config, source_size: int, target_size: int, engine: str, member: int = 0
+    ) -> None:
         units, layers = config.num_units, range(config.num_layers)
         self.weights: dict[str, tf.Variable] = {}
         self._engine = engine
         self._units, self._cell, self._lower_layers = units, config.cell, config.num_layers
-        self._random = np.random.RandomState(config.seed)  # The same on every TensorFlow.
+        # NumPy's draws are the same on every TensorFlow.
+        self._random = np.random.RandomState([config.seed, member] if member else config.seed)
 
         for side, size in (("source", source_size), ("target", target_size)):
             self._add(f"{side}_embedding", self._random.normal(0, units**-0.5, [size, units]))
@@ -106,7 +109,7 @@ class Model:
     def step(
         self, memory: Memory, previous: tf.Tensor, states: list[State]
     ) -> tuple[tf.Tensor, list[State]]:
-        """Advance K hypotheses a row: tokens [B, K] and states [B K, H] give log odds [B K, V]."""
+        """Advance K hypotheses a row: tokens [B, K] and states [B K, H] give logits [B K, V]."""
         new_states = []
 
         def run_layer(layer: int, inputs: tf.Tensor) -> tf.Tensor:
@@ -116,7 +119,7 @@ class Model:
             return tf.reshape(outputs, [tf.shape(previous)[0], -1, self._units])
 
         rows, _ = self._decode(previous, memory, run_layer, NO_DROPOUT)
-        return tf.nn.log_softmax(output_layer.logits_of(rows, *self._output_weights)), new_states
+        return output_layer.logits_of(rows, *self._output_weights), new_states
 
     def run_encoder_layer(
         self, layer: int, inputs: tf.Tensor, lengths: tf.Tensor

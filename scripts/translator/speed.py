@@ -14,6 +14,7 @@ import tensorflow as tf
 
 from .batches import Batch
 from .config import Config
+from .ensemble import Ensemble
 from .learner import Learner
 from .model import Model, State, variable_of
 
@@ -83,10 +84,10 @@ def compare(
 ) -> Iterator[str]:
     """The lines of a Markdown table. The contenders take turns on each batch."""
     source, target = sizes
-    models = {f'tfnpu, `"{name}"`': Model(config, source, target, name) for name in engines}
-    models["`static_rnn`"] = StaticRNNModel(config, source, target, "")
+    models = {f'tfnpu, `"{name}"`': Ensemble(config, source, target, name) for name in engines}
+    models["`static_rnn`"] = Ensemble(config, source, target, "", StaticRNNModel)
     keras = f"`keras.layers.{config.cell.upper()}`"
-    models[keras] = KerasModel(config, source, target, "")
+    models[keras] = Ensemble(config, source, target, "", KerasModel)
     steps = {name: _step_of(model, config, batches[0]) for name, model in models.items()}
 
     first_pass, losses = _time_round(steps, batches)
@@ -102,13 +103,13 @@ def compare(
         yield f"| {name} | {speed:.0f} | {ratio:.2f}x | {first_pass[name]:.0f} s |"
 
 
-def _step_of(model: Model, config: Config, example: Batch) -> Any:
+def _step_of(model: Ensemble, config: Config, example: Batch) -> Any:
     learner = Learner(model, config, tf.distribute.get_strategy())
     any_length = Batch(*(tf.TensorSpec([len(p), None][: p.shape.rank], p.dtype) for p in example))
     return tf.function(
         # A rate of 0 costs the same, and keeps the models equal.
         lambda batch: learner.step(batch, tf.constant(1), tf.constant(0.0)),
-        input_signature=None if isinstance(model, StaticRNNModel) else [any_length],
+        input_signature=None if isinstance(model.members[0], StaticRNNModel) else [any_length],
         autograph=False,
     )
 

@@ -13,10 +13,10 @@ import tensorflow as tf
 from . import corpus
 from .batches import Batch
 from .config import SETTINGS, Config
+from .ensemble import Ensemble
 from .errors import UsageError
 from .hardware import Hardware
 from .learner import Learner
-from .model import Model
 from .reporting import Reporter
 from .run_folder import Progress, RunFolder
 from .scoring import score, tokenizer_for
@@ -98,7 +98,7 @@ class _Training:
         source, target = vocabularies
         precision = hardware.precision_for(config, len(target))
         with hardware.strategy.scope():
-            self._model = Model(config, len(source), len(target), hardware.engine)
+            self._model = Ensemble(config, len(source), len(target), hardware.engine)
             self._learner = Learner(self._model, config, hardware.strategy, precision)
         self._translator = Translator(self._model, config, vocabularies, hardware.fixed_shapes)
         signature = [

@@ -11,8 +11,8 @@ import tensorflow as tf
 
 from .batches import Batch, pad
 from .config import Config
+from .ensemble import Ensemble
 from .errors import UsageError
-from .model import Model
 from .search import Results, beam_search, rewarded
 from .vocabulary import END, PAD, Vocabulary
 
@@ -61,7 +61,7 @@ class Translator:
 
     def __init__(
         self,
-        model: Model,
+        model: Ensemble,
         config: Config,
         vocabularies: Sequence[Vocabulary],
         fixed_shapes: bool,
@@ -99,7 +99,7 @@ class Translator:
         source = self._source.encode(sentence)
         target, _ = self._search([source], beam_width, 1)[0][0]
         batch = Batch(*map(tf.constant, (*pad([source], 1), *pad([target], 1))))
-        _, attention = self._model.force(batch)
+        attention = self._model.attention(batch)
         labels = [self._target.token(token) for token in [*target, END]]
         return Alignment([*self._source.split(sentence), labels[-1]], labels, attention[0].numpy())
 

@@ -7,6 +7,7 @@ import tensorflow as tf
 from scripts.translator.batches import Batch, pad
 from scripts.translator.config import Config
 from scripts.translator.dropout import NO_DROPOUT, StepDropout
+from scripts.translator.ensemble import Ensemble
 from scripts.translator.learner import Learner
 from scripts.translator.model import Model
 from scripts.translator.vocabulary import START
@@ -49,7 +50,7 @@ def test_the_loss_and_its_gradients_are_those_of_keras(model, dtype, tolerance):
 @pytest.mark.parametrize("model", [{}, {"cell": "lstm", "feeding_layers": 2}], indirect=True)
 def test_searching_and_training_compute_the_same(model):
     batch = batch_of(SOURCES, TARGETS)
-    forced = tf.nn.log_softmax(model.force(batch)[0]).numpy().reshape([3, -1, 13])
+    forced = model.force(batch)[0].numpy().reshape([3, -1, 13])
     memory, states = model.encode(batch.source, batch.source_lengths)
     previous = tf.fill([3, 1], START)
     for time in range(forced.shape[1]):
@@ -57,6 +58,28 @@ def test_searching_and_training_compute_the_same(model):
         running = time < batch.target_lengths.numpy()
         np.testing.assert_allclose(scores.numpy()[running], forced[running, time], atol=1e-5)
         previous = batch.target[:, time : time + 1]
+
+
+def test_an_ensemble_searches_with_the_geometric_mean_of_its_members():
+    ensemble = Ensemble(dataclasses.replace(CONFIG, ensemble=3), 11, 13, "loop")
+    batch = batch_of(SOURCES[1:2], TARGETS[1:2], 1)
+    own = np.array([tf.nn.softmax(member.force(batch)[0]) for member in ensemble.members])
+    assert np.diff(own, axis=0).any(axis=(1, 2)).all()
+    expected = own.prod(0) ** (1 / 3)
+    memories, states = ensemble.encode(batch.source, batch.source_lengths)
+    for token, row in zip([START, *TARGETS[1]], expected):
+        odds, states = ensemble.step(memories, tf.constant([[token]]), states)
+        np.testing.assert_allclose(np.exp(odds[0]), row / row.sum(), rtol=1e-4)
+
+
+def test_a_members_gradient_is_its_share_of_what_it_would_get_alone():
+    config, batch = dataclasses.replace(CONFIG, ensemble=2), batch_of(SOURCES, TARGETS)
+    ensemble, alone = Ensemble(config, 11, 13, "loop"), Model(config, 11, 13, "loop", member=1)
+    with tf.GradientTape() as tape:
+        loss = 2 * ensemble.loss(batch, 0.1, NO_DROPOUT) + alone.loss(batch, 0.1, NO_DROPOUT)
+    pairs = [(ensemble.weights[f"member_1/{name}"], own) for name, own in alone.weights.items()]
+    for pair in tape.gradient(loss, pairs):
+        np.testing.assert_allclose(*map(tf.convert_to_tensor, pair), atol=1e-6)
 
 
 def test_steps_are_adam_on_clipped_gradients(model):

@@ -10,7 +10,7 @@ SETTING_NAMES = (
     "num_layers feeding_layers dropout word_dropout label_smoothing batch_size epochs "
     "learning_rate warmup_steps steady_epochs decay clip_norm seed save_every validate_every "
     "precision patience max_steps max_minutes average beam_width length_penalty bleu_tokenizer "
-    "token_reward weight_decay"
+    "token_reward weight_decay ensemble"
 )
 SETTING_FLAGS = " ".join(f"--{name.replace('_', '-')}" for name in SETTING_NAMES.split())
 DEVICE = "--device --npu-mode"

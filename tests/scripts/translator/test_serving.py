@@ -10,7 +10,7 @@ import sentencepiece
 from scripts.translator.config import TOY_DATA
 from tests.markers import not_default_on
 
-from .runs import REFERENCES, SOURCES, nmt, spawn
+from .runs import REFERENCES, ROOT, SOURCES, nmt, spawn
 
 # A module that is None cannot be imported.
 WITHOUT_US = "import sys; sys.modules.update(tfnpu=None, scripts=None)\n"
@@ -40,6 +40,13 @@ def test_an_export_with_words_translates_without_us(trained, tmp_path, capsys):
     assert_export_translates_alike(trained, WITH_WORDS, tmp_path, capsys)
     assert nmt("export", trained, tmp_path / "export") == 2
     assert "Name a new folder" in capsys.readouterr().err
+
+
+@not_default_on("tf26")
+def test_an_export_of_an_ensemble_translates_without_us(tmp_path, capsys):
+    assert_export_translates_alike(
+        ROOT / "tests/data/stored/nmt_run_2", WITH_WORDS, tmp_path, capsys
+    )
 
 
 @not_default_on("tf26")

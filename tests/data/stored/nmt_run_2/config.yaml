@@ -13,6 +13,7 @@ cell: lstm
 num_units: 12
 num_layers: 1
 feeding_layers: 1
+ensemble: 2
 dropout: 0.0
 word_dropout: 0.0
 label_smoothing: 0.1
@@ -22,7 +23,9 @@ learning_rate: 0.02
 warmup_steps: 0
 steady_epochs: 7
 decay: 0.55
+weight_decay: 0.01
 clip_norm: 5.0
+precision: auto
 seed: 1
 save_every: 500
 validate_every: 0
@@ -32,4 +35,5 @@ max_minutes: 0.0
 average: 2
 beam_width: 5
 length_penalty: 1.0
+token_reward: 0.2
 bleu_tokenizer: none
