@@ -36,7 +36,8 @@ def run(options: argparse.Namespace) -> None:
         command[options.command](options)
     except (MemoryError, tf.errors.ResourceExhaustedError) as error:
         raise UsageError(
-            "Out of memory. Lower --batch-size, --num-units, --max-length or --beam-width."
+            "Out of memory. Lower --batch-size, --num-units, --ensemble, --max-length or "
+            "--beam-width."
         ) from error
 
 

@@ -32,7 +32,7 @@ class Progress:
         identity: The settings and the corpus fingerprints that a resumed run must share.
         batches: How many of this epoch's are done. `loss`, `tokens` and `seconds` are their sums,
             or between two epochs those of the earlier.
-        history: The figures of each validation.
+        history: The figures of each validation. "at_stop" marks one that only a stop caused.
         elapsed: The seconds of all training and validation so far.
         parent: The folder of the run that this one fine-tunes.
     """
@@ -47,6 +47,11 @@ class Progress:
     history: list[dict[str, float]] = dataclasses.field(default_factory=list)
     elapsed: float = 0.0
     parent: str = ""
+
+    @property
+    def scheduled(self) -> list[dict[str, float]]:
+        """The validations that a run would also have made if it had never been stopped."""
+        return [figures for figures in self.history if not figures.get("at_stop")]
 
 
 class RunFolder:
@@ -160,7 +165,8 @@ class RunFolder:
         needed = []
         if count > 1:
             self.save(f"step-{progress.step}", weights, progress)
-            needed = self._recent(count, progress)
+            # One more after a stop, whose own checkpoint a resumed run will not average.
+            needed = self._recent(count + ("at_stop" in progress.history[-1]), progress)
         for file in list(self.path.iterdir()):
             if re.fullmatch(r"step-\d+\.npz", file.name) and file.stem not in needed:
                 file.unlink()
@@ -195,18 +201,19 @@ class RunFolder:
             stored = {key: arrays[key] for key in arrays if key in variables or _is_weight(key)}
         for key in sorted({*stored, *variables}):
             shapes = [
-                tuple(side[key].shape) if key in side else None for side in (stored, variables)
+                tuple(side[key].shape) if key in side else "absent" for side in (stored, variables)
             ]
             if shapes[0] != shapes[1]:
                 raise UsageError(
                     f"{name}.npz does not fit config.yaml and the vocabularies in {self.path}: "
-                    f"{key} is {shapes[0]}, not {shapes[1]}. Undo any edit of those files."
+                    f"{key} is {shapes[0]}, but should be {shapes[1]}. Undo any edit of them."
                 )
             variables[key].assign(stored[key])
 
     def _recent(self, count: int, progress: Progress) -> list[str]:
         """Going by the history, because a killed training may have left other files."""
-        names = (f"step-{figures.get('step')}" for figures in progress.history[-count:])
+        closing = [figures for figures in progress.history[-1:] if figures.get("at_stop")]
+        names = (f"step-{each.get('step')}" for each in [*progress.scheduled, *closing][-count:])
         return list(filter(self.has_checkpoint, names))
 
     @contextlib.contextmanager

@@ -25,6 +25,7 @@ from .translation import Translator
 from .vocabulary import Vocabulary
 
 _STEPS_BETWEEN_CLOCK_CHECKS = 10  # Each makes the workers wait for each other.
+_BLEU_NOISE = 1.0  # Neighbouring checkpoints differ by about this much.
 
 
 def train(run: RunFolder, config: Config, hardware: Hardware, parent: RunFolder | None) -> None:
@@ -111,7 +112,10 @@ class _Training:
         size = sum(weight.shape.num_elements() for weight in self._model.weights.values())
         reporter.say(f"Device: {hardware.description}; TensorFlow {tf.__version__}")
         reporter.say(f"Corpus: {examples}")
-        reporter.say(f"Model: {size} weights; vocabularies of {len(source)} and {len(target)}")
+        members = f" in an ensemble of {config.ensemble}" if config.ensemble > 1 else ""
+        reporter.say(
+            f"Model: {size} weights{members}; vocabularies of {len(source)} and {len(target)}"
+        )
         reporter.say(f"Dense products: {precision}")
         reporter.say_unknown_shares(examples.unknown_shares, examples.dev_unknown_shares)
 
@@ -135,7 +139,7 @@ class _Training:
             self._run.remove("average")  # It would no longer be the last word.
         while not reason and progress.epoch <= self._config.epochs:
             reason = self._run_epoch()
-        if self._validate():  # However it ended, the last weights get their score.
+        if self._validate(at_stop=True):  # However it ended, the last weights get their score.
             self._save()
         if reason:
             self._reporter.say(f"Stopping at step {progress.step}: {reason}")
@@ -146,17 +150,27 @@ class _Training:
         if not (self._hardware.is_chief and run.has_checkpoint("best")):
             return
         count = run.average(config.average, self._model.weights, self._progress)
-        if count > 1:
-            self._reporter.say(f"Averaged the last {count} checkpoints")
-        else:
+        if count < 2:
             run.remove("average")
             if config.average > 1:
                 self._reporter.say("No average, because fewer than two checkpoints were kept")
         run.restore(run.default_checkpoint, self._model.weights)
+        if count > 1:
+            self._report_average(count)
         for name, pairs in (("Dev", self._dev), ("Held out", list(held_out_pairs(config)))):
             if pairs:
                 result = score(self._translator, pairs, config.beam_width, config.bleu_tokenizer)
                 self._reporter.say(f"{name}, beam {config.beam_width}: {result.report}")
+
+    def _report_average(self, count: int) -> None:
+        bleu = score(self._translator, self._dev, 1, self._config.bleu_tokenizer).bleu
+        best = max(figures["bleu"] for figures in self._progress.history)
+        self._reporter.say(f"Averaged the last {count} checkpoints: greedy dev BLEU {bleu:.2f}")
+        if bleu < best - _BLEU_NOISE:
+            self._reporter.say(
+                f"The best checkpoint scores {best:.2f}, but the average is the default. Use "
+                "--checkpoint best, or resume with a lower --average."
+            )
 
     def _run_epoch(self) -> str | None:
         """Returns a reason to stop, if one came up."""
@@ -203,13 +217,15 @@ class _Training:
         progress.seconds += time.perf_counter() - started
         self._reporter.step(progress, loss / lengths.sum(), int((lengths > 0).sum()))
 
-    def _validate(self) -> bool:
+    def _validate(self, at_stop: bool = False) -> bool:
         """Score this step's weights, unless that is done, and say whether it was needed.
 
         Save "last" afterwards: a kill then repeats this.
         """
         progress, config = self._progress, self._config
         is_done = progress.history and progress.history[-1].get("step") == progress.step
+        if is_done and not at_stop:
+            progress.history[-1].pop("at_stop", None)  # The stop came just before this one was due.
         if is_done or not progress.tokens or not self._hardware.is_chief:
             return False
         epoch = progress.epoch if progress.batches else progress.epoch - 1
@@ -225,6 +241,7 @@ class _Training:
                 "tokens_per_second": progress.tokens / progress.seconds,
                 "bleu": result.bleu,
                 "chrf": result.chrf,
+                **({"at_stop": True} if at_stop else {}),
             }
         )
         if is_best:
@@ -236,7 +253,7 @@ class _Training:
     def _reason_to_stop(self) -> str | None:
         """The chief decides, because only it has the scores and clocks differ."""
         config, progress = self._config, self._progress
-        scores = [figures["bleu"] for figures in progress.history]
+        scores = [figures["bleu"] for figures in progress.scheduled]
         since_best = len(scores) - 1 - scores.index(max(scores)) if scores else 0
         minutes = (time.perf_counter() - self._started) / 60
         reasons = {

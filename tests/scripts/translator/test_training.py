@@ -44,6 +44,37 @@ def test_a_limit_of_steps_stops_and_can_be_lifted(plain, corpus, tmp_path, score
     assert not list(tmp_path.glob("step-*"))
 
 
+@pytest.mark.parametrize("stop", ["within the last epoch", "at an epoch's last step"])
+def test_a_stop_leaves_no_trace_in_the_average(plain, corpus, tmp_path, scores, stop):
+    first, last = steps_validated(plain)
+    options = [*brief(corpus), "--average", 2]
+    steps = last - 3 if stop == "within the last epoch" else first
+    assert nmt("train", tmp_path, *options, "--max-steps", steps) == 0
+    assert nmt("train", tmp_path, "--max-steps", 0) == 0
+    assert {file.stem for file in tmp_path.glob("step-*")} == {f"step-{first}", f"step-{last}"}
+    kept = [arrays(tmp_path, f"step-{step}") for step in (first, last)]
+    for name, mean in arrays(tmp_path, "average").items():
+        np.testing.assert_allclose(mean, (kept[0][name] + kept[1][name]) / 2, atol=1e-6)
+
+
+def test_a_stop_uses_up_no_patience(corpus, tmp_path, scores):
+    scores += [5, 1]
+    options = [*brief(corpus), "--validate-every", 2, "--patience", 2]
+    assert nmt("train", tmp_path, *options, "--max-steps", 3) == 0
+    scores[:] = [1, 1]
+    assert nmt("train", tmp_path, "--max-steps", 0) == 0
+    assert steps_validated(tmp_path) == [2, 3, 4, 6]
+
+
+@pytest.mark.parametrize(("averaged", "warns"), [(7, True), (8.5, False)])
+def test_an_average_that_is_clearly_worse_is_named(
+    corpus, tmp_path, scores, capsys, averaged, warns
+):
+    scores += [2, 9, averaged]
+    assert nmt("train", tmp_path, *brief(corpus), "--average", 2) == 0
+    assert ("The best checkpoint scores 9.00" in capsys.readouterr().out) == warns
+
+
 def test_a_killed_run_ends_validated_and_averages_no_stale_file(
     corpus, tmp_path, scores, monkeypatch
 ):
@@ -143,6 +174,12 @@ def test_no_preset_takes_a_fine_tuned_run_off_its_corpus():
         tuned = for_fine_tuning(parent, preset, {})
         assert tuned.training_files() == parent.training_files()
         assert (tuned.held_out, tuned.bleu_tokenizer) == (7, "intl")
+
+
+def test_fine_tuning_keeps_the_regularisation():
+    kept = {"dropout": 0.4, "word_dropout": 0.2, "label_smoothing": 0.05, "weight_decay": 0.15}
+    tuned = for_fine_tuning(Config(src="ja", tgt="en", **kept), None, {})
+    assert {name: getattr(tuned, name) for name in kept} == kept
 
 
 def test_one_column_cannot_be_both_sides(tmp_path, capsys):
