@@ -262,8 +262,9 @@ def on_top_of(parent: Config, settings: Mapping[str, Any]) -> dict[str, Any]:
 
 def for_fine_tuning(parent: Config, preset: str | None, settings: Mapping[str, Any]) -> Config:
     """`settings` on top of a short and gentle training of the model in `parent`."""
-    kept = ["max_length", "dropout", "word_dropout", "label_smoothing", "weight_decay"]
-    inherited = {name: getattr(parent, name) for name in [*kept, "batch_size", *SEARCH_SETTINGS]}
+    regularisation = ["dropout", "word_dropout", "label_smoothing", "weight_decay"]
+    kept = ["max_length", "batch_size", *regularisation, *SEARCH_SETTINGS]
+    inherited = {name: getattr(parent, name) for name in kept}
     base = Config(**inherited, learning_rate=parent.learning_rate / 4, epochs=5, steady_epochs=2)
     model = {name: getattr(parent, name) for name in MODEL_SETTINGS}
     config = combine(base, preset, on_top_of(parent, settings))
