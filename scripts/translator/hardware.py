@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import multiprocessing.dummy
 import os
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +16,7 @@ from .config import Config
 from .errors import UsageError
 
 _LARGE_OUTPUT_LAYER = 2**18  # In weights. Below this, casting costs what bfloat16 saves.
+_SECONDS_TO_WAIT_FOR_A_THREAD = 5  # After an interrupt, it may be waiting for another worker.
 
 
 class Hardware(NamedTuple):
@@ -138,5 +141,20 @@ def _join_cluster() -> tuple[tf.distribute.Strategy, bool]:
             '{"cluster": {"worker": ["host:port", "host:port"]}, '
             '"task": {"type": "worker", "index": 0}}.'
         ) from error
+    atexit.register(_end_reducing_threads, strategy)
     chief = ("chief" if "chief" in jobs else "worker", 0)
     return strategy, not jobs or (resolver.task_type, resolver.task_id) == chief
+
+
+def _end_reducing_threads(strategy: tf.distribute.Strategy) -> None:
+    """Wait for the thread pools in which the strategy reduces values eagerly.
+
+    Nothing else waits for them. Each thread frees a graph as it ends, and if Python is shutting
+    down by then, TensorFlow aborts the process, so that a finished training looks like a crash.
+    """
+    # TensorFlow 2.6 keeps its pools open, and has no public way to close them.
+    for reducer in (strategy.extended._cross_device_ops, strategy.extended._host_cross_device_ops):
+        if hasattr(reducer, "_pool"):
+            reducer._pool.close()
+    for thread in multiprocessing.dummy.active_children():
+        thread.join(_SECONDS_TO_WAIT_FOR_A_THREAD)

@@ -1,6 +1,9 @@
 """Runs the commands, and compares what they store."""
 
+import contextlib
+import json
 import os
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -23,6 +26,17 @@ def spawn(*arguments, pipes=None, **variables):
     command = [sys.executable, "-m", "scripts.translator", *map(str, arguments)]
     environment = {**os.environ, **variables}
     return subprocess.Popen(command, cwd=ROOT, env=environment, stdin=pipes, stdout=pipes)
+
+
+def cluster_configs(size):
+    """The TF_CONFIG of each worker of a cluster on this machine."""
+    with contextlib.ExitStack() as stack:
+        listeners = [stack.enter_context(socket.socket()) for _ in range(size)]
+        for listener in listeners:
+            listener.bind(("127.0.0.1", 0))
+        cluster = {"worker": [f"127.0.0.1:{each.getsockname()[1]}" for each in listeners]}
+    tasks = [{"type": "worker", "index": index} for index in range(size)]
+    return [json.dumps({"cluster": cluster, "task": task}) for task in tasks]
 
 
 def brief(corpus, dropout=0):

@@ -1,11 +1,10 @@
 """The commands, on the bundled task."""
 
 import io
-import json
+import os
 import re
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -19,7 +18,17 @@ from scripts.translator.learner import Learner
 from scripts.translator.run_folder import RunFolder
 from tests.markers import not_default_on
 
-from .runs import REFERENCES, ROOT, SOURCES, arrays, assert_same_model, brief, nmt, spawn
+from .runs import (
+    REFERENCES,
+    ROOT,
+    SOURCES,
+    arrays,
+    assert_same_model,
+    brief,
+    cluster_configs,
+    nmt,
+    spawn,
+)
 
 
 @pytest.mark.parametrize("options", [[], ["--beam-width", "1", "--npu-mode"]])
@@ -229,15 +238,25 @@ def test_two_mirrored_devices_match_one(plain, corpus, tmp_path):
     assert_same_model(tmp_path, plain, atol=1e-4)
 
 
+def test_a_worker_waits_for_the_threads_that_could_abort_its_exit():
+    # Exit hooks run in reverse, so this one runs after the worker's and before the pools' own.
+    program = (
+        "import atexit, multiprocessing.pool, multiprocessing.dummy as threads\n"
+        "atexit.register(lambda: print('Still running:', threads.active_children()))\n"
+        "from scripts.translator import hardware\n"
+        "assert hardware.start('cpu', npu_mode=False, cluster=True).sum_over_replicas(3) == 3\n"
+    )
+    (config,) = cluster_configs(1)
+    environment = {**os.environ, "TF_CONFIG": config}
+    command = [sys.executable, "-c", program]
+    printed = subprocess.check_output(command, cwd=ROOT, env=environment, text=True, timeout=300)
+    assert "Still running: []" in printed
+
+
 def test_two_workers_match_one_and_resume(plain, corpus, tmp_path):
     # One process trains the first epoch, so the workers also have to restore its checkpoint.
     assert nmt("train", tmp_path, *brief(corpus), "--epochs", 1) == 0
-    with socket.socket() as first, socket.socket() as second:
-        for listener in (first, second):
-            listener.bind(("127.0.0.1", 0))
-        cluster = {"worker": [f"127.0.0.1:{s.getsockname()[1]}" for s in (first, second)]}
-    configs = [{"cluster": cluster, "task": {"type": "worker", "index": n}} for n in (0, 1)]
-    workers = [spawn("train", tmp_path, "--epochs", 2, TF_CONFIG=json.dumps(c)) for c in configs]
+    workers = [spawn("train", tmp_path, "--epochs", 2, TF_CONFIG=c) for c in cluster_configs(2)]
     try:
         assert [worker.wait(300) for worker in workers] == [0, 0]
     finally:
