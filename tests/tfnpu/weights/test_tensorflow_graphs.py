@@ -43,6 +43,14 @@ def static(cell):
     return tf.stack(v1.nn.static_rnn(cell, steps, dtype=tf.float32, sequence_length=LENGTHS)[0])
 
 
+def unrolled(cell):
+    return tf.stack(v1.nn.static_rnn(cell, tf.unstack(tf.constant(X)), dtype=tf.float32)[0])
+
+
+def graph_notes(rnn):
+    return [note for note in rnn.notes if "The graph" in note]
+
+
 def saved(folder, build, gradients=False):
     """Save the model as m.ckpt and frozen.pb, and return its outputs."""
     rng = np.random.RandomState(0)
@@ -197,8 +205,70 @@ SURROUNDED = {
 @pytest.mark.parametrize("words", SURROUNDED)
 def test_what_the_graph_does_around_a_stock_cell_gets_a_note(words, tmp_path):
     saved(tmp_path, SURROUNDED[words], gradients=words is None)
-    notes = [note for note in weights.read(tmp_path / "m.ckpt").notes if "The graph" in note]
+    notes = graph_notes(weights.read(tmp_path / "m.ckpt"))
     assert [words in note for note in notes] == [True] * bool(words)
+
+
+@needs_tf1_cells
+@pytest.mark.default_on("tf115", "tf26")
+@pytest.mark.parametrize("loop", [dynamic, static, unrolled])
+@pytest.mark.parametrize("state_is_tuple", [True, False])
+def test_a_cell_that_is_several_layers_gets_a_note_whose_advice_works(
+    loop, state_is_tuple, tmp_path
+):
+    def build():
+        cell = stock().BasicLSTMCell(3, state_is_tuple=state_is_tuple)
+        return loop(stock().MultiRNNCell([cell] * 2, state_is_tuple))
+
+    y = saved(tmp_path, build)
+    once = weights.read(tmp_path / "m.ckpt")
+    assert ["several layers" in note for note in graph_notes(once)] == [True]
+    twice = weights.read(tmp_path / "m.ckpt", [once.name] * 2)
+    close(run(twice, X, lengths=None if loop is unrolled else LENGTHS)[0], y)
+
+
+@needs_tf1_cells
+@pytest.mark.default_on("tf115")
+@pytest.mark.parametrize("loop", [dynamic, unrolled])
+@pytest.mark.parametrize("layers", [(0, 1, 0), (0, 1, 1), (0, 1)])
+def test_a_repeated_cell_is_seen_through_dropout_and_other_layers(loop, layers, tmp_path):
+    def build():
+        cells = [stock().DropoutWrapper(stock().GRUCell(3), 0.5, 0.5) for _ in range(2)]
+        return loop(stock().MultiRNNCell([cells[number] for number in layers]))
+
+    saved(tmp_path, build)
+    notes = graph_notes(weights.read(tmp_path / "m.ckpt"))
+    assert ["several layers" in note for note in notes] == [True] * (len(layers) - 2)
+
+
+@needs_tf1_cells
+@pytest.mark.default_on("tf115")
+def test_a_decoder_that_reads_its_last_output_is_no_stack(tmp_path):
+    def build():
+        cell, output = stock().LSTMCell(3), tf.constant(X[0])
+        state = cell.zero_state(4, tf.float32)
+        for _ in range(5):
+            output, state = cell(output, state)
+        return output
+
+    saved(tmp_path, build)
+    assert not graph_notes(weights.read(tmp_path / "m.ckpt"))
+
+
+@needs_tf1_cells
+@pytest.mark.default_on("tf115", "tf26")
+def test_a_cell_that_runs_both_ways_gets_a_note_whose_advice_works(tmp_path):
+    def build():
+        cell = stock().BasicLSTMCell(5)
+        options = {"dtype": tf.float32, "time_major": True}
+        halves, _ = v1.nn.bidirectional_dynamic_rnn(cell, cell, tf.constant(X), LENGTHS, **options)
+        return tf.concat(halves, 2)
+
+    y = saved(tmp_path, build)
+    rnn = weights.read(tmp_path / "m.ckpt")
+    assert ["forward half" in note for note in graph_notes(rnn)] == [True]
+    close(run(rnn, X, lengths=LENGTHS)[0], y[..., :5])
+    close(run(weights.stack([(rnn, rnn)]), X, lengths=LENGTHS)[0], y)
 
 
 @needs_contrib

@@ -55,14 +55,14 @@ def read(variables: Variables, options: Options) -> list[Found]:
 
     own = {name for cell in seen for name in cell.variables}
     others = [name for name in variables.shapes if not _is_or_is_slot_of(name, own)]
-    outputs = {step["new_h"] for observed in seen.values() for step in observed.steps}
+    inputs_of = {step["new_h"]: step["x"] for observed in seen.values() for step in observed.steps}
     found = []
     for cell, observed in seen.items():
         rnn = attempt(
             cell.kind, cell.name, _read, variables, cell, observed, others, stated, options
         )
         if isinstance(rnn, Weights):
-            around = loops.notes(variables.graph, observed.steps, outputs, is_backward(cell.name))
+            around = loops.notes(variables.graph, observed.steps, inputs_of, is_backward(cell.name))
             rnn = with_notes(rnn, *around)
         found.append(rnn)
     refused = [each for each in found if isinstance(each, Unreadable)]

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Collection, Iterator, Sequence
+from typing import Collection, Iterator, Mapping, Sequence
 
 from . import patterns as p
-from .equations import STEP_OPS, is_in_a_loop
+from .equations import CARRYING, STEP_OPS, is_in_a_loop
 from .graph import Graph, Value
 from .patterns import Findings
 
@@ -21,6 +21,15 @@ _WRAPPED = (
     "another wrapper does. That is not part of these weights."
 )
 _REPEATED = "The graph runs the cell more than once in each step. These weights run it once."
+_STACKED = (
+    "The graph uses one cell as several layers, as MultiRNNCell([cell] * 2) does. These weights "
+    "hold it once, so they give other outputs. To repeat a single layer, give --name once for each "
+    "use (in Python, stack([rnn, rnn]))."
+)
+_BOTH_WAYS = (
+    "The graph runs the cell forwards, and also on reversed inputs, as when both directions share "
+    "one cell. These weights give the forward half. In Python, stack([(rnn, rnn)]) gives both."
+)
 _REVERSED = (
     "The graph reverses the inputs before the cell reads them, as go_backwards does. These weights "
     "read forwards, so reverse the inputs yourself."
@@ -28,22 +37,49 @@ _REVERSED = (
 
 
 def notes(
-    graph: Graph, steps: Sequence[Findings], outputs: Collection[Value], backwards: bool
+    graph: Graph, steps: Sequence[Findings], inputs_of: Mapping[Value, Value], backwards: bool
 ) -> list[str]:
     """Notes for one cell. A wrapper must be in every use, as a copy for training may do more.
 
     Args:
         steps: The cell's, as `observe` finds them.
-        outputs: Those of all the stock cells in the graph.
+        inputs_of: For the output of each step of any stock cell in the graph, that step's input.
         backwards: Whether the weights will read backwards.
     """
     uses = [
-        list(_around(graph, step, steps, outputs)) for step in steps if is_in_a_loop(graph, step)
+        list(_around(graph, step, steps, inputs_of)) for step in steps if is_in_a_loop(graph, step)
     ]
     found = [note for note in (uses or [[]])[0] if all(note in use for use in uses)]
-    sources = [graph.upstream(_undropped(graph, s["x"]), _READS | _TO_STEPS) for s in steps]
-    reversals = [any(graph[value.node].op in _REVERSALS for value in each) for each in sources]
-    return found + [_REVERSED] * (any(reversals) and not backwards)
+    own = {step["new_h"] for step in steps}
+    if any(_is_above_itself(graph, step, own, inputs_of) for step in steps):
+        found.append(_STACKED)
+    return found if backwards else [*found, *_directions(graph, steps)]
+
+
+def _is_above_itself(
+    graph: Graph, step: Findings, own: Collection[Value], inputs_of: Mapping[Value, Value]
+) -> bool:
+    """Whether one of the layers below this step is the same cell, whose outputs are `own`."""
+    below = _undropped(graph, step["x"])
+    for _ in inputs_of:  # A damaged graph may have a cycle.
+        if below in own:
+            # An unrolled decoder also reads its own output, but that of the step before.
+            return is_in_a_loop(graph, step) or below not in graph.upstream(step["h"], CARRYING)
+        if below not in inputs_of:
+            break
+        below = _undropped(graph, inputs_of[below])
+    return False
+
+
+def _directions(graph: Graph, steps: Sequence[Findings]) -> Iterator[str]:
+    from_sequence = _READS | _TO_STEPS
+    sources = [
+        {graph[each.node].op for each in graph.upstream(_undropped(graph, s["x"]), from_sequence)}
+        for s in steps
+    ]
+    if any(ops & _REVERSALS for ops in sources):
+        also_forwards = any(ops & from_sequence and not ops & _REVERSALS for ops in sources)
+        yield _BOTH_WAYS if also_forwards else _REVERSED
 
 
 def _around(
@@ -64,9 +100,7 @@ def _around(
     ]
     if any(map(is_changed, written)) and not any(value in outputs for value in written):
         yield _WRAPPED.format("outputs")
-    own = {each["new_h"] for each in steps}
-    again = any((each["x"], each["h"]) == (step["x"], step["new_h"]) for each in steps)
-    if again or inputs in own:
+    if any((each["x"], each["h"]) == (step["x"], step["new_h"]) for each in steps):
         yield _REPEATED
 
 
