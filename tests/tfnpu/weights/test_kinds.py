@@ -67,6 +67,14 @@ def test_a_feature_is_kept_or_refused_by_name(format, feature, tmp_path):
         assert not list(tmp_path.iterdir())
 
 
+def test_a_refusal_suggests_no_format_that_lacks_the_other_feature(tmp_path):
+    with pytest.raises(WeightsError, match="peepholes") as raised:
+        write(random_lstm(peepholes=True, projection=2), tmp_path / "a.npy")
+    assert "TensorFlow and" in str(raised.value)
+    assert "ONNX" not in str(raised.value)
+    assert "PyTorch" not in str(raised.value)
+
+
 @pytest.mark.parametrize("format", ["cudnn", "pytorch", "tensorflow"])
 def test_an_activation_that_a_file_cannot_record_is_noted_both_ways(format, tmp_path):
     rnn, path = random_rnn(activations=(RELU,)), target(format, tmp_path)

@@ -369,3 +369,9 @@ def test_external_data(path, tmp_path):
     (tmp_path / "data").write_bytes(b"short")
     with pytest.raises(WeightsError, match="missing or cut off"):
         weights.read(path)
+
+
+def test_a_quantized_lstm_is_refused_as_that(path):
+    save(path, [node("DynamicQuantizeLSTM", ["X"], ["Y"], domain="com.microsoft")])
+    with pytest.raises(WeightsError, match="LSTM is quantized"):
+        weights.read(path)

@@ -165,3 +165,9 @@ def test_a_cut_off_file_is_refused(file, tmp_path):
 def test_what_nn_gru_cannot_hold_is_refused(changes, message, tmp_path):
     with pytest.raises(WeightsError, match=message):
         weights.write(dataclasses.replace(random_gru(), **changes), tmp_path / "a.pt")
+
+
+def test_torchscript_is_named_under_any_suffix(tmp_path):
+    torch.jit.save(torch.jit.trace(torch.nn.Linear(3, 5), torch.ones(3)), str(tmp_path / "a.jit"))
+    with pytest.raises(WeightsError, match="is a TorchScript program"):
+        weights.read(tmp_path / "a.jit")

@@ -46,11 +46,13 @@ def _features(weights: Weights, target: str) -> Iterator[tuple[str, str]]:
         if bound is not None:
             has = f"has its {what} clipped at {bound:g}"
             yield feature, f"{has}, but {target} has no {feature}. {holder} holds it."
-    if weights._has("peepholes"):
-        holders = "TensorFlow, ONNX and tfnpu.layers.from_weights"
+    peepholes, projection = weights._has("peepholes"), weights._has("projection")
+    # ONNX and PyTorch each hold only one of the two.
+    third = "" if peepholes and projection else ", ONNX" if peepholes else ", PyTorch"
+    holders = f"TensorFlow{third} and tfnpu.layers.from_weights"
+    if peepholes:
         yield "peepholes", f"has peepholes, which {target} lacks. {holders} hold them."
-    if weights._has("projection"):
-        holders = "TensorFlow, PyTorch and tfnpu.layers.from_weights"
+    if projection:
         yield "projection", f"has a projection, which {target} lacks. {holders} hold it."
     if weights.backwards:
         yield "backwards", f"runs backwards, which {target} cannot. ONNX can."

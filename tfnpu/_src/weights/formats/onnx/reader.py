@@ -69,6 +69,8 @@ def _read_model(model: Any, path: Path) -> list[Found]:
     instead = f"Its ops are {sorted(set(ops))[:20]}. Export the RNN as one node, not unrolled."
     if set(ops) & set(_KINDS):
         instead = "Those inside If, Loop, Scan or functions are not read. Export them on their own."
+    elif "com.microsoft.DynamicQuantizeLSTM" in ops:
+        instead = "Its LSTM is quantized. Read the model from before that."
     raise WeightsError(f"{str(path)!r} has no GRU, LSTM or RNN node. {instead}")
 
 

@@ -48,7 +48,8 @@ def is_safetensors(path: Path) -> bool:
 def is_torch(path: Path) -> bool:
     head = _head(path)
     first_member = head[30 : 30 + int.from_bytes(head[26:28], "little")]
-    is_archive = head.startswith(b"PK") and first_member.endswith(b"/data.pkl")
+    # A TorchScript program starts with its first tensor.
+    is_archive = head.startswith(b"PK") and first_member.endswith((b"/data.pkl", b"/data/0"))
     return is_archive or _OLD_TORCH_MAGIC in head[:32]
 
 
