@@ -87,6 +87,23 @@ def test_xla_is_chosen_by_cost(choice):
 
 
 @harness.needs_tf2
+def test_auto_trains_inside_a_v1_loop_on_a_shape_that_suits_xla():
+    with harness.session_graph(control_flow_v2=False), harness.v1.Session() as session:
+        x, cell = tf.constant(*harness.random_arrays((16, 4, 3))), harness.built_cell(3, 5)
+
+        def gradient(engine):
+            def body(n, total):
+                outputs, _ = npu_dynamic_rnn(cell, x * (n + 1), dtype=tf.float32, engine=engine)
+                return n + 1, total + tf.reduce_sum(outputs)
+
+            return tf.gradients(tf.while_loop(lambda n, _: n < 2, body, [0.0, 0.0])[1], x)
+
+        both = [gradient("auto"), gradient("unroll")]
+        session.run(harness.v1.global_variables_initializer())
+        harness.assert_close(*session.run(both))
+
+
+@harness.needs_tf2
 def test_a_gpu_takes_xla_for_static_shapes(choice, monkeypatch):
     monkeypatch.setattr(tf.config, "get_visible_devices", lambda kind: ["a GPU"])
     assert choice(shape=(50, 128, 3), units=512)[0] == "xla"

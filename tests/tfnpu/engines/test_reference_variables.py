@@ -13,18 +13,21 @@ STEPS, BATCH, DEPTH, UNITS, RATE = 17, 6, 16, 32, 0.1
 pytestmark = harness.needs_tf1_cells
 
 
-def low_rank_cell():
-    """Its matrices reach the products as they are stored, but for one that is itself a product."""
-
+def cell_of(step):
     class Cell(v1.nn.rnn_cell.RNNCell):
         state_size = output_size = UNITS
 
         def call(self, x, h):
-            shapes = {"a": (DEPTH, 4), "b": (4, UNITS), "c": (UNITS, 5), "d": (5, UNITS)}
-            a, b, c, d = (v1.get_variable(name, shape) for name, shape in shapes.items())
-            return (tf.tanh(tf.matmul(tf.matmul(x, a), b) + tf.matmul(h, tf.matmul(c, d))),) * 2
+            return (step(x, h),) * 2
 
     return Cell()
+
+
+def low_rank_step(x, h):
+    """Its matrices reach the products as they are stored, with no split or concat to copy them."""
+    shapes = {"a": (DEPTH, 4), "b": (4, UNITS), "u": (UNITS, UNITS)}
+    a, b, u = (tf.cast(v1.get_variable(name, shape), x.dtype) for name, shape in shapes.items())
+    return tf.tanh(x @ a @ b + h @ u)
 
 
 def assert_one_step_is_static_rnns(engine, make_cell, make_step, control_flow_v2=False):
@@ -59,7 +62,9 @@ def test_no_gradient_sees_a_weight_that_is_already_updated(engine, control_flow_
         optimizer = v1.train.GradientDescentOptimizer(RATE)
         return optimizer.minimize(loss, gate_gradients=getattr(optimizer, gate))
 
-    assert_one_step_is_static_rnns(engine, low_rank_cell, make_step, control_flow_v2)
+    assert_one_step_is_static_rnns(
+        engine, lambda: cell_of(low_rank_step), make_step, control_flow_v2
+    )
 
 
 @pytest.mark.parametrize("engine", harness.COMPILING_ENGINES)
@@ -69,3 +74,29 @@ def test_no_gradient_sees_a_first_state_that_is_already_replaced(engine):
             return v1.train.GradientDescentOptimizer(RATE).minimize(loss)
 
     assert_one_step_is_static_rnns(engine, lambda: v1.nn.rnn_cell.BasicRNNCell(UNITS), make_step)
+
+
+def test_no_cast_for_the_backward_pass_reads_a_variable_itself():
+    # Too narrow a race to lose reliably, so this looks at the graph that Grappler leaves.
+    with harness.session_graph(control_flow_v2=False), v1.Session() as session:
+        with v1.variable_scope("model", use_resource=False):
+            x = tf.cast(harness.random_arrays((STEPS, BATCH, DEPTH))[0], tf.float16)
+            _, last = npu_dynamic_rnn(cell_of(low_rank_step), x, dtype=x.dtype, engine="fused")
+        step = v1.train.GradientDescentOptimizer(RATE).minimize(tf.reduce_sum(last))
+        session.run(v1.global_variables_initializer())
+        metadata, options = v1.RunMetadata(), v1.RunOptions(output_partition_graphs=True)
+        session.run(step, options=options, run_metadata=metadata)
+    nodes = {node.name: node for node in metadata.partition_graphs[0].node}
+    sources = {nodes[n.input[0].split(":")[0]].op for n in nodes.values() if n.op == "Cast"}
+    assert "Maximum" in sources
+    assert not sources & {"VariableV2", "Identity"}
+
+
+def test_a_lookup_in_the_cell_keeps_its_sparse_gradient():
+    # Momentum moves every row for a dense one.
+    with harness.session_graph(control_flow_v2=False), v1.Session():
+        table = v1.get_variable("table", [9, UNITS], use_resource=False)
+        cell = cell_of(lambda x, h: low_rank_step(x, h + tf.gather(table, 2)))
+        x = tf.ones([STEPS, BATCH, DEPTH])
+        _, last = npu_dynamic_rnn(cell, x, dtype=tf.float32, engine="fused")
+        assert isinstance(tf.gradients(last, table)[0], tf.IndexedSlices)

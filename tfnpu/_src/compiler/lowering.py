@@ -47,7 +47,7 @@ class CompiledStep:
         around = Outside(self.trace, tf.nest.flatten(inputs), tf.nest.flatten(state), steps, batch)
         for operation, width in self._shape_readers:
             around.stand_in_for_rows(operation, width)
-        return around.after_snapshots([make(around) for make in self._makers])
+        return [make(around) for make in self._makers]
 
 
 def lower(trace: Trace) -> CompiledStep:

@@ -11,7 +11,6 @@ from typing import Any
 
 import tensorflow as tf
 
-from .. import compat
 from .tracing import Trace
 
 # These ops only move numbers, so they give the same before a cast as after it.
@@ -32,17 +31,15 @@ class Outside:
         self.inputs, self.state, self.steps, self.batch = inputs, state, steps, batch
         self._trace = trace
         self._copies: dict[Any, list[tf.Tensor]] = {}
-        self._in_a_session = not tf.executing_eagerly() and compat.runs_in_sessions()
-        self._snapshots: dict[str, tf.Tensor] = {}
 
     def sequence(self, n: int, width: int) -> tf.Tensor:
-        tensor = self._snapshot(self.inputs[n])
+        tensor = self.inputs[n]
         if tensor.shape.rank == 3:
             return tensor
         return tf.reshape(tensor, [self.steps, self.batch, width])
 
     def first_state(self, n: int, width: int) -> tf.Tensor:
-        tensor = self._snapshot(self.state[n])
+        tensor = self.state[n]
         shape = tensor.shape.as_list() if tensor.shape.rank else None
         if isinstance(self.batch, int) and shape == [self.batch, width]:
             return tensor
@@ -72,30 +69,9 @@ class Outside:
 
     def _copied(self, tensor: tf.Tensor) -> tf.Tensor | None:
         if tensor.name in self._trace.captures:
-            return self._snapshot(self._trace.captures[tensor.name])
+            return self._trace.captures[tensor.name]
         results = self._copies.get(tensor.op.name)
         return None if results is None else results[tensor.value_index]
-
-    def _snapshot(self, tensor: tf.Tensor) -> tf.Tensor:
-        """A value from outside that keeps its numbers for the rest of a session's run.
-
-        A read of a reference variable shares its memory. An optimizer may overwrite that as soon as
-        the variable's own gradient is ready, while our backward pass still needs the old value.
-        `minimize` does not prevent this: Grappler drops its gate behind a custom gradient.
-        """
-        if not (self._in_a_session and tensor.dtype.is_floating):
-            return tensor
-        if tensor.name not in self._snapshots:
-            # Grappler removes an identity, but turns this into a copy if any op writes in place.
-            self._snapshots[tensor.name] = tensor * 1
-        return self._snapshots[tensor.name]
-
-    def after_snapshots(self, tensors: list[tf.Tensor]) -> list[tf.Tensor]:
-        """`tensors`, held back so that nothing computed from them can overtake a snapshot."""
-        if not self._snapshots:
-            return tensors
-        with tf.control_dependencies([tf.group(*self._snapshots.values())]):
-            return [tf.identity(tensor) for tensor in tensors]
 
     def weight(self, tensor: tf.Tensor) -> tf.Tensor:
         """`copy`, but from before a cast to half precision.

@@ -39,6 +39,7 @@ def differentiable(passes: Passes, operands: Tensors) -> list[tf.Tensor]:
         return list(tf.function(passes.plain, autograph=False)(list(operands)))
     floats = [n for n, operand in enumerate(operands) if operand.dtype.is_floating]
     wanted = sorted(set(passes.targets))
+    in_a_session = not tf.executing_eagerly() and compat.runs_in_sessions()
 
     def with_others(tensors: Tensors) -> list[tf.Tensor]:
         given = dict(zip(floats, tensors))
@@ -48,6 +49,7 @@ def differentiable(passes: Passes, operands: Tensors) -> list[tf.Tensor]:
 
     @tf.custom_gradient
     def forward(*tensors: tf.Tensor) -> Any:
+        tensors = _copied(tensors) if in_a_session else tensors
         results, saved = passes.forward(
             with_others(tensors if passes.is_plain else _untaped(tensors))
         )
@@ -63,6 +65,8 @@ def differentiable(passes: Passes, operands: Tensors) -> list[tf.Tensor]:
                 gradient.set_shape(result.shape)
             parts = passes.backward(values, tf.nest.map_structure(tf.identity, saved), upstream)
             gradients = [_gradient_of(n, values[n], passes.targets, parts) for n in wanted]
+            if in_a_session:
+                gradients = _after(values, gradients)  # So that no update overtakes a copy.
             known = (passes.plain, with_others, wanted, len(results), arguments)
             return gradients, functools.partial(_second_order, *known)
 
@@ -77,6 +81,22 @@ def differentiable(passes: Passes, operands: Tensors) -> list[tf.Tensor]:
     if passes.is_plain:
         compat.keep_custom_gradient_unsaved(results[0].op)
     return results
+
+
+def _copied(tensors: Tensors) -> tuple[tf.Tensor, ...]:
+    """Copies that keep their numbers for the rest of a session's run.
+
+    A read of a reference variable shares its memory. An optimizer may overwrite that as soon as the
+    variable's own gradient is ready, while the backward pass still needs the old value. `minimize`
+    does not prevent this, because Grappler drops its gate behind a custom gradient.
+    """
+    # Grappler removes an identity, and moves a cast ahead of a product with 1.
+    return tuple(tf.maximum(tensor, tensor) for tensor in tensors)
+
+
+def _after(firsts: Tensors, tensors: Tensors) -> list[tf.Tensor]:
+    with tf.control_dependencies(list(firsts)):
+        return [tf.identity(tensor) for tensor in tensors]
 
 
 def _gradient_of(n: int, operand: tf.Tensor, targets: Sequence[int], parts: Tensors) -> tf.Tensor:

@@ -46,6 +46,8 @@ def drawback(call: Call) -> str | None:
         return "XLA already compiles the function around this call"
     if tf.executing_eagerly() or sequences.static_batch is None:
         return "XLA would compile again for each batch size"
+    if compat.control_flow_context(tf.compat.v1.get_default_graph()) is not None:
+        return "inside v1 control flow, TensorFlow may build an invalid gradient around XLA code"
     if tf.config.get_visible_devices("GPU"):
         return None
     if (sequences.static_steps or _FEWEST_STEPS) < _FEWEST_STEPS:
