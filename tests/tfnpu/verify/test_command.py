@@ -109,11 +109,12 @@ def test_catches_imported_cells_although_the_script_then_fails(verify):
 )
 @thorough
 def test_from_the_migration_report_to_the_way_out(cell, cause, verify):
+    # The codemod would follow a plain import, see the cell's effect and leave the call alone.
     original = f"""\
+        import importlib
         import tensorflow.compat.v1 as tf
-        from cells import {cell}
         tf.disable_v2_behavior()
-        cell = {cell}()
+        cell = importlib.import_module("cells").{cell}()
         steps = tf.unstack(tf.random.normal([4, 2, 3]))
         outputs, _ = tf.nn.static_rnn(cell, steps, dtype=tf.float32)
         with tf.Session() as session:
