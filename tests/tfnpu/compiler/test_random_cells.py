@@ -31,7 +31,8 @@ def assert_random_cell_like_the_loop(seed, engine, mode):
 
     # TensorFlow fails to differentiate a v1 loop over some of these cells.
     loops = results("unroll" if mode == "session_v1" else "loop", 0)
-    ours = results(engine, design.unknown_axes)
+    # Beside an unknown batch size, a constant of one row may be shared, so it need not compile.
+    ours = results(engine, min(design.unknown_axes, 1 if design.batch == 1 else 2))
     # A sum over all steps has the rounding error of its largest terms.
     scales = [max(1, np.abs(leaf).max()) for leaf in loops]
     harness.assert_close(*(list(map(np.divide, each, scales)) for each in (ours, loops)), 5e-5)

@@ -34,7 +34,12 @@ def rnn(change, **attributes):
 def choices():
     """Collects the log's line on each choice of an engine."""
     lines = []
-    with mock.patch.object(logging.getLogger("tfnpu"), "info", lambda m, *a: lines.append(m % a)):
+
+    def collect(message, *arguments):
+        if message.startswith("engine "):  # The log also reports on devices.
+            lines.append(message % arguments)
+
+    with mock.patch.object(logging.getLogger("tfnpu"), "info", collect):
         yield lines
 
 

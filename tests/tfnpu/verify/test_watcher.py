@@ -450,6 +450,8 @@ def test_a_compiled_steps_draws_and_later_ones_stay_the_same(seen):
     def draws():
         with session_graph(False), v1.Session() as session:
             v1.set_random_seed(1)
+            # The default initializer of tf_keras ignores the graph's seed.
+            v1.get_variable_scope().set_initializer(v1.random_uniform_initializer(-1, 1))
             cell = v1.nn.rnn_cell.DropoutWrapper(v1.nn.rnn_cell.BasicRNNCell(3), 0.5, 0.5)
             results = npu_dynamic_rnn(cell, INPUTS, dtype=tf.float32, engine="fused")
             results = [results, tf.random.uniform([2])]
